@@ -1,0 +1,1 @@
+"""The commands: each module parses its options, calls the library and prints."""

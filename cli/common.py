@@ -1,0 +1,65 @@
+"""What the commands share: error reporting, and options that must agree between them.
+
+Nothing heavy is imported here, or at the top of any command, so that ``--help`` is quick.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+SOLVER_FIELDS = ("k_mesh", "q_mesh", "eta", "final_eta", "n_omega", "refine")
+
+
+class Command(click.Command):
+    """A command that reports bad input and failed file access in one line, with no traceback."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs["context_settings"] = {"help_option_names": ["-h", "--help"], "show_default": True}
+        super().__init__(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from scba import InputError
+
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+class Momentum(click.ParamType):
+    """``KX,KY`` in units of π."""
+
+    name = "KX,KY"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[float, float]:
+        try:
+            kx, ky = (float(part) for part in value.split(","))
+        except ValueError:
+            self.fail(f"expected two numbers in units of π, such as 0.5,0.5; got {value!r}")
+        return kx, ky
+
+
+def solver_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the solver's options; `solver_changes` turns their values into `Settings` fields."""
+    options = [
+        click.option("--k-mesh", type=int, help="Hole momenta along each axis."),
+        click.option("--q-mesh", type=int, help="Magnon momenta along each axis."),
+        click.option("--eta", type=float, help="Broadening in the equations (half-width)."),
+        click.option("--final-eta", type=float, help="Broadening in the last Dyson step."),
+        click.option("--window", type=float, nargs=2, metavar="LO HI", help="Range of energies."),
+        click.option("--n-omega", type=int, help="Number of energies."),
+        click.option("--refine", type=float, help="Divide the solver's step, for more accuracy."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def solver_changes(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the `Settings` fields that the values of `solver_options` ask to change."""
+    changes = {name: options[name] for name in SOLVER_FIELDS}
+    changes["omega_min"], changes["omega_max"] = options["window"] or (None, None)
+    return {name: value for name, value in changes.items() if value is not None}

@@ -1,0 +1,1 @@
+"""The march in energy that solves the SCBA equations."""
