@@ -1,0 +1,58 @@
+"""The papers' feed-forward networks: ReLU layers, trained by Adam on the mean squared error.
+
+Prediction is plain NumPy, so only fitting imports torch.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import Model, View, require_positive
+from ..data import Array, Dataset
+from ..run import Run
+
+
+class Ffnn(Model):
+    """The network that Jantre et al. tuned for 10% of the data."""
+
+    @dataclass(frozen=True)
+    class Options:
+        hidden: tuple[int, ...] = (32, 64, 128, 256)
+        batch_size: int = 128
+        learning_rate: float = 5e-3
+        epochs: int = 400
+
+        def __post_init__(self) -> None:
+            require_positive(self)
+
+    name = "ffnn"
+    tuning_grid = {"batch_size": (64, 128, 256), "learning_rate": (2.5e-3, 5e-3, 1e-2)}
+
+    def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
+        from .network import fit_network
+
+        return fit_network(self._pairs(train), self._pairs(validation), self.options, run)
+
+    def _predict(self, x: Array, view: View) -> Array:
+        arrays, depth = self.arrays, len(self.options.hidden)
+        h = ((x - arrays["x_mean"]) / arrays["x_scale"]).astype(np.float32)
+        for layer in range(depth + 1):
+            h = h @ arrays[f"weight{layer}"].T
+            h += arrays[f"bias{layer}"]
+            if layer < depth:
+                np.maximum(h, 0, out=h)
+        return h
+
+
+class FfnnLarge(Ffnn):
+    """The network that Lee, Carbone and Yin trained on all the data."""
+
+    @dataclass(frozen=True)
+    class Options(Ffnn.Options):
+        hidden: tuple[int, ...] = (170, 340, 510, 680, 850, 1020)
+        batch_size: int = 1024
+        learning_rate: float = 1e-3
+        epochs: int = 500
+
+    name = "ffnn-large"
+    tuning_grid = {"batch_size": (512, 1024), "learning_rate": (5e-4, 1e-3, 2e-3)}
