@@ -1,0 +1,110 @@
+"""Training throughput of the DKL-SVGP, against the same model evaluated by stock GPyTorch.
+
+``--paper`` times steps of the paper's configuration instead, and reports the peak memory.
+The cost of a step does not depend on the values of the spectra, so they are simple peaks.
+"""
+
+import argparse
+import resource
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import gpytorch
+import numpy as np
+import torch
+
+from surrogate.data import Dataset
+from surrogate.dkl.config import PAPER, Config
+from surrogate.dkl.trainer import Schedule, Trainer
+from surrogate.run import Run
+
+Step = Callable[[torch.Tensor, torch.Tensor], object]
+
+
+def peaks(count: int) -> Dataset:
+    x = np.random.default_rng(0).uniform([-0.5, -0.5, 0.2], [0.5, 0.5, 1], (count, 3))
+    offset = np.linspace(-6, 6, 301) - 3 * x[:, :1] - x[:, 1:2]
+    return Dataset.from_arrays(x, x[:, 2:] / np.pi / (offset**2 + x[:, 2:] ** 2))
+
+
+def fast_step(trainer: Trainer) -> Step:
+    schedule = Schedule.at(trainer.config, 0.5, 300)
+    return lambda rows, columns: trainer.step(rows, columns, schedule)
+
+
+def plain_step(trainer: Trainer) -> Step:
+    """GPyTorch's own ELBO on a list of pairs, with its NGD for q(u) and Adam for the rest."""
+    gp = trainer.gp
+    objective = gpytorch.mlls.VariationalELBO(gp.likelihood, gp, trainer.pairs)
+    optimizers = [
+        gpytorch.optim.NGD(gp.variational_parameters(), trainer.pairs, lr=PAPER["natural_rate"]),
+        torch.optim.Adam(gp.hyperparameters(), lr=PAPER["learning_rate"]),
+    ]
+
+    def step(rows: torch.Tensor, columns: torch.Tensor) -> None:
+        i, j = torch.cartesian_prod(rows, columns).T
+        gp.zero_grad()
+        (-objective(gp(gp.embed(trainer.x[i], trainer.omega[j])), trainer.y[i, j])).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+
+    return step
+
+
+def pairs_per_second(
+    config: Config, stepper: Callable[[Trainer], Step], device: str, seconds: float
+) -> float:
+    data, rng = peaks(1000), np.random.default_rng(0)
+    trainer = Trainer(config, data, data[:20], Run(device=device))
+    step = stepper(trainer)
+
+    def take_step() -> None:
+        rows = torch.from_numpy(rng.integers(len(data), size=config.batch_spectra))
+        step(rows.to(trainer.device), trainer.draw_energies(rng))
+
+    take_step()
+    count, started = 0, time.perf_counter()
+    while count < 3 or time.perf_counter() - started < seconds:
+        take_step()
+        count += 1
+    return count * config.batch_spectra * config.batch_energies / (time.perf_counter() - started)
+
+
+def compare(device: str, seconds: float) -> None:
+    default = Config()
+    double = replace(default, precision="float64")
+    large = replace(double, width=PAPER["width"], features=PAPER["features"])
+    forms = [
+        ("stock GPyTorch, float64, the paper's network", large, plain_step),
+        ("stock GPyTorch, float64", double, plain_step),
+        ("default, float64", double, fast_step),
+        ("default, float32", default, fast_step),
+    ]
+    rates = [pairs_per_second(config, stepper, device, seconds) for _, config, stepper in forms]
+    batch = default.batch_spectra * default.batch_energies
+    print(
+        f"| DKL-SVGP training, M = {default.inducing}, batch {batch:,} | Pairs a second | Ratio |"
+    )
+    print("|---|---|---|")
+    for (name, _, _), rate in zip(forms, rates, strict=True):
+        print(f"| {name} | {rate:,.0f} | {rate / rates[1]:.1f} |")
+
+
+def paper_steps(device: str, seconds: float) -> None:
+    config = Config(**PAPER)
+    rate = pairs_per_second(config, fast_step, device, seconds)
+    step = config.batch_spectra * config.batch_energies / rate
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print("| DKL-SVGP training | Seconds a step | Pairs a second | Peak memory of the process |")
+    print("|---|---|---|---|")
+    print(f"| `--config paper` on {device} | {step:.3g} | {rate:,.0f} | {peak:.1f} GB |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--paper", action="store_true")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seconds", type=float, default=4, help="for each row")
+    arguments = parser.parse_args()
+    (paper_steps if arguments.paper else compare)(arguments.device, arguments.seconds)

@@ -1,0 +1,1 @@
+"""The deep-kernel sparse variational Gaussian process of Jantre et al., on GPyTorch."""

@@ -1,0 +1,56 @@
+"""The feature network φ(x, ω) of the deep kernel.
+
+``x`` holds standardised parameters (t′, t″, J), and ``omega`` energies mapped onto [−1, 1].
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+
+class FeatureNetwork(nn.Module):
+    """A linear map of [h_x, h_ω, h_x ⊙ h_ω], normalised to the length √d."""
+
+    harmonics: Tensor
+
+    def __init__(self, width: int, features: int, harmonics: int, frequencies: int) -> None:
+        super().__init__()
+        self.register_buffer("harmonics", torch.arange(1.0, harmonics + 1), persistent=False)
+        # The harmonics cannot tell ω from ω + 1, so the learned frequencies start between them.
+        start = torch.arange(1.0, frequencies + 1) / (frequencies + 1)
+        self.raw_frequencies = nn.Parameter(start.expm1().log())
+        self.branch = _two_layers(3, width)
+        self.trunk = _two_layers(2 * (harmonics + frequencies), width)
+        self.projection = nn.Linear(3 * width, features)
+
+    def forward(self, x: Tensor, omega: Tensor) -> Tensor:
+        """Return the features (n, d) of n pairs: ``x`` is (n, 3) and ``omega`` (n,)."""
+        h_x, h_omega = self.branch(x), self._h_omega(omega)
+        return _normalised(self.projection(torch.cat([h_x, h_omega, h_x * h_omega], dim=-1)))
+
+    def on_grid(self, x: Tensor, omega: Tensor) -> Tensor:
+        """Return the features (B, P, d) of all pairs of ``x`` (B, 3) and ``omega`` (P,).
+
+        At one energy the projection is affine in h_x, so all pairs take one matrix product.
+        """
+        h_x, h_omega = self.branch(x), self._h_omega(omega)
+        w_x, w_omega, w_both = self.projection.weight.chunk(3, dim=1)
+        slope = torch.addcmul(w_x, w_both, h_omega[:, None])
+        offset = torch.addmm(self.projection.bias, h_omega, w_omega.T)
+        projected = torch.addmm(offset.flatten(), h_x, slope.flatten(0, 1).T)
+        return _normalised(projected.view(len(x), len(omega), -1))
+
+    def _h_omega(self, omega: Tensor) -> Tensor:
+        frequencies = torch.cat([self.harmonics, softplus(self.raw_frequencies)])
+        phase = 2 * math.pi * omega[:, None] * frequencies
+        return self.trunk(torch.cat([phase.sin(), phase.cos()], dim=-1))
+
+
+def _two_layers(inputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+
+
+def _normalised(z: Tensor) -> Tensor:
+    return z * ((z * z).mean(dim=-1, keepdim=True) + 1e-12).rsqrt()

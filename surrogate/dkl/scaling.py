@@ -1,0 +1,46 @@
+"""Between physical units and the GP's: standardised parameters, ω on [−1, 1], and log spectra."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..data import Array, Dataset
+from ..scaling import standardiser
+
+
+class Scaling(NamedTuple):
+    """The training set's statistics. Those of log(A + floor) are taken at each energy."""
+
+    x_mean: Array
+    x_scale: Array
+    omega: Array
+    floor: Array
+    log_mean: Array
+    log_scale: Array
+
+    @classmethod
+    def of(cls, data: Dataset, floor: float) -> Self:
+        """Measure the statistics of `data`."""
+        omega = np.interp(data.omega, data.omega[[0, -1]], [-1, 1])
+        logs = _logs(data.spectra, floor)
+        return cls(*standardiser(data.params), omega, np.array(floor), *standardiser(logs))
+
+    def inputs(self, params: Array) -> Array:
+        """Standardise the parameters (N, 3)."""
+        return (params - self.x_mean) / self.x_scale
+
+    def targets(self, spectra: Array) -> Array:
+        """Log-standardise the spectra (N, P)."""
+        return (_logs(spectra, float(self.floor)) - self.log_mean) / self.log_scale
+
+    def spectra(self, targets: Array) -> Array:
+        """Undo `targets`."""
+        return np.maximum(np.exp(targets * self.log_scale + self.log_mean) - self.floor, 0)
+
+    def deviation(self, spectra: Array, variance: Array) -> Array:
+        """Carry the targets' variance over to a deviation of the spectra, to first order."""
+        return (spectra + self.floor) * self.log_scale * np.sqrt(variance)
+
+
+def _logs(spectra: Array, floor: float) -> Array:
+    return np.log(np.maximum(spectra, 0, dtype=np.float64) + floor)
