@@ -49,11 +49,15 @@ class Box:
 
 @dataclass(frozen=True)
 class Design:
-    """An ordered set of points. ``chunks()`` yields them as consecutive (n, 3) arrays."""
+    """An ordered set of points. ``chunks()`` yields them as consecutive (n, 3) arrays.
+
+    `box` is the range from which they were drawn, and None for listed points.
+    """
 
     description: str
     size: int
     chunks: Callable[[], Iterator[Params]] = field(repr=False)
+    box: Box | None = None
 
     def __len__(self) -> int:
         return self.size
@@ -70,7 +74,7 @@ def grid(n: int = 51, box: Box = Box()) -> Design:  # noqa: B008
     axes = _axes(n, box)
     size = math.prod(map(len, axes))
     _check_count(size, "the number of grid points", MAX_POINTS)
-    return _indexed(f"grid of {n} a side; {box}", size, lambda rows: _grid_points(axes, rows))
+    return _indexed(f"grid of {n} a side; {box}", size, lambda rows: _grid_points(axes, rows), box)
 
 
 def sample(count: int, seed: int = 0, n: int = 51, box: Box = Box()) -> Design:  # noqa: B008
@@ -86,6 +90,7 @@ def sample(count: int, seed: int = 0, n: int = 51, box: Box = Box()) -> Design: 
         f"sample (seed {seed}) of a grid of {n} a side; {box}",
         count,
         lambda rows: _grid_points(axes, _shuffled(rows, total, seed)),
+        box,
     )
 
 
@@ -103,7 +108,7 @@ def sobol(count: int, seed: int = 0, box: Box = Box()) -> Design:  # noqa: B008
             # SciPy warns of draws that are not a power of two, so draw a whole chunk.
             yield low + (high - low) * engine.random(CHUNK)[: count - start]
 
-    return Design(f"Sobol sequence (seed {seed}); {box}", count, chunks)
+    return Design(f"Sobol sequence (seed {seed}); {box}", count, chunks, box)
 
 
 def as_design(points: Design | ArrayLike, description: str = "listed points") -> Design:
@@ -116,12 +121,14 @@ def as_design(points: Design | ArrayLike, description: str = "listed points") ->
     return _indexed(description, len(params), params.__getitem__)
 
 
-def _indexed(description: str, size: int, points: Callable[[NDArray], Params]) -> Design:
+def _indexed(
+    description: str, size: int, points: Callable[[NDArray], Params], box: Box | None = None
+) -> Design:
     def chunks() -> Iterator[Params]:
         for start in range(0, size, CHUNK):
             yield points(np.arange(start, min(start + CHUNK, size)))
 
-    return Design(description, size, chunks)
+    return Design(description, size, chunks, box)
 
 
 def _check_count(count: int, what: str, most: int) -> None:

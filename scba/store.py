@@ -15,6 +15,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .design import NAMES, Box
 from .errors import InputError, require_memory
 from .outputs import PathLike
 from .settings import Settings
@@ -31,7 +32,7 @@ BLOCK_BYTES = 2**23
 
 @dataclass(frozen=True, eq=False)
 class Store:
-    """A store as it was when it was opened. It keeps no file open.
+    """A store's description, and access to its rows. It keeps no file open.
 
     Attributes
     ----------
@@ -41,15 +42,18 @@ class Store:
         The energies (P), and the momenta of the spectral function (K, 2) in units of π.
     source
         ``"solver"``, or the name of whatever else made the spectra.
-    design
-        How the points were chosen.
+    settings
+        The solver's settings. Only spectra from another source can be without them.
+    design, box
+        How the points were chosen, and from what range (None for listed points).
     """
 
     path: Path
     size: int
-    settings: Settings
+    settings: Settings | None
     source: str
     design: str
+    box: Box | None
     omega: NDArray[np.float64] = field(repr=False)
     k: NDArray[np.float64] = field(repr=False)
     attrs: dict[str, Any] = field(repr=False)
@@ -59,6 +63,13 @@ class Store:
         """Which rows are finished. It is read on first use, and then kept."""
         with open_hdf5(self.path) as file:
             return file["done"][:].astype(bool, copy=False)
+
+    @property
+    def count(self) -> int:
+        """The number of rows that are finished now."""
+        with open_hdf5(self.path) as file:
+            starts = range(0, self.size, BLOCK_BYTES)
+            return sum(int(np.count_nonzero(file["done"][n : n + BLOCK_BYTES])) for n in starts)
 
     @property
     def rows(self) -> NDArray[np.intp]:
@@ -121,9 +132,12 @@ def open_store(path: PathLike) -> Store:
         return Store(
             path=path,
             size=len(file["done"]),
-            settings=Settings(**{item.name: attrs[item.name] for item in fields(Settings)}),
+            settings=_settings(attrs),
             source=attrs["source"],
             design=attrs["design"],
+            box=Box(*(tuple(attrs[f"{name}_range"]) for name in NAMES))
+            if "J_range" in attrs
+            else None,
             omega=file["omega"][:],
             k=file["k"][:] if "k" in file else np.empty((0, 2)),
             attrs=attrs,
@@ -160,6 +174,12 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
                 yield file
             except KeyError as error:
                 raise InputError(f"the store {path} is damaged or incomplete: {error}") from error
+
+
+def _settings(attrs: dict[str, Any]) -> Settings | None:
+    if attrs["source"] != SOLVER and "k_mesh" not in attrs:
+        return None
+    return Settings(**{item.name: attrs[item.name] for item in fields(Settings)})
 
 
 def _plain(value: Any) -> Any:

@@ -36,7 +36,7 @@ class Layout:
     """All that fixes a store before any spectrum is known. `extra` maps names to row dimensions."""
 
     design: Design
-    settings: Settings
+    settings: Settings | None
     omega: NDArray[np.float64]
     k: NDArray[np.float64]
     source: str = SOLVER
@@ -153,7 +153,7 @@ def write_store(
     path: PathLike,
     params: Design | ArrayLike,
     blocks: Iterable[Block],
-    settings: Settings,
+    settings: Settings | None,
     *,
     source: str,
     k: ArrayLike | None = None,
@@ -176,12 +176,16 @@ def write_store(
     inputs
         Files that must not be replaced, as for `check_output`.
     """
+    if omega is None:
+        if settings is None:
+            raise InputError("a store needs its energies: give settings or omega")
+        omega = settings.omega
     blocks = iter(blocks)
     first = next(blocks)
     layout = Layout(
         as_design(params),
         settings,
-        omega=settings.omega if omega is None else np.asarray(omega, float),
+        omega=np.asarray(omega, float),
         k=as_momenta(k),
         source=source,
         extra={
@@ -218,18 +222,25 @@ def _numbered(blocks: Iterable[Block], size: int) -> Iterator[tuple[int, Block]]
         raise ValueError(f"got {start} spectra for {size} points")
 
 
-def _lay_out(file: h5py.File, layout: Layout) -> None:
-    presets = [name for name, settings in PRESETS.items() if settings == layout.settings]
-    file.attrs.update(
+def _attributes(layout: Layout) -> dict[str, Any]:
+    attrs = dict(
         layout.attrs,
         format=FORMAT,
         format_version=FORMAT_VERSION,
         program_version=version("scba-surrogate"),
         source=layout.source,
         design=layout.design.description.encode(errors="replace").decode(),
-        preset=presets[0] if presets else "custom",
-        **asdict(layout.settings),
     )
+    if layout.settings:
+        presets = (name for name, settings in PRESETS.items() if settings == layout.settings)
+        attrs |= asdict(layout.settings) | {"preset": next(presets, "custom")}
+    if box := layout.design.box:
+        attrs |= {f"{name}_range": np.array(ends, float) for name, ends in asdict(box).items()}
+    return attrs
+
+
+def _lay_out(file: h5py.File, layout: Layout) -> None:
+    file.attrs.update(_attributes(layout))
     labels = {"omega": layout.omega, "parameter": list(NAMES), "component": ["kx", "ky"]}
     for name, size in layout.sizes.items():
         if name in labels:
