@@ -7,19 +7,21 @@ A subclass supplies its options, `_fit`, which returns all that was learned as N
 import hashlib
 import math
 import time
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
-from typing import Any, ClassVar, Literal, NamedTuple, Self, overload
+from typing import Any, ClassVar, Literal, NamedTuple, Self, get_type_hints, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scba import InputError
+from scba import Box, InputError
 
 from . import modelfile
 from .calibration import calibrate, calibrated
 from .data import PARAMETERS, Array, Dataset, as_real, as_rows
 from .modelfile import Info
+from .options import as_declared
+from .options import require_positive as require_positive
 from .run import Run
 
 _BOX_TOLERANCE = 1e-6  # lets a float32 copy of a point on a face count as inside
@@ -52,6 +54,8 @@ class Model:
     name: ClassVar[str]
     configs: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
     tuning_grid: ClassVar[dict[str, tuple[Any, ...]]] = {}
+    inverse: ClassVar[bool] = False
+    iterative: ClassVar[bool] = True  # whether a time budget and a device apply
     has_std: ClassVar[bool] = False
     continuous: ClassVar[bool] = False  # whether it honours a View
     block_rows: ClassVar[int] = 4096  # the most rows that `_predict` is given at once
@@ -65,12 +69,12 @@ class Model:
             raise InputError(
                 f"{self.name} has no config {config!r}; choose from {', '.join(self.configs)}"
             )
-        known = [field.name for field in fields(self.Options)]
+        known = get_type_hints(self.Options)
         if unknown := [name for name in options if name not in known]:
             raise InputError(
                 f"{self.name} has no option {unknown[0]!r}; choose from {', '.join(known)}"
             )
-        options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
+        options = {name: as_declared(name, value, known[name]) for name, value in options.items()}
         self.options = self.Options(**self.configs[config] | options)
 
     def __repr__(self) -> str:
@@ -92,11 +96,7 @@ class Model:
         train, validation = _training_data(X, y, validation, run.seed)
         if run.checkpoint:
             run = replace(run, checkpoint=run.checkpoint / self._identity(train, validation, run))
-        seen = np.sort(train.keys), np.sort(validation.keys)
-        uncalibrated = np.empty((2, 0))
-        self.info = Info(
-            train.omega, train.box, train.settings, train.k, *seen, uncalibrated, run.seed
-        )
+        self.info = Info.describing(train, validation, run.seed)
         self.arrays = {k: np.asarray(v) for k, v in self._fit(train, validation, run).items()}
         modelfile.require_finite(self.arrays)
         self._prepare()
@@ -148,7 +148,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the one file from which `surrogate.load` restores this model."""
-        self._require_fitted()
+        self.require_fitted()
         contents = modelfile.Contents(self.name, asdict(self.options), self.info, self.arrays)
         modelfile.write(path, contents)
 
@@ -165,6 +165,20 @@ class Model:
         """The hole energies of the training spectra, in units of t."""
         return self.info.omega
 
+    @property
+    def box(self) -> Box:
+        """The region that the training points fill, as `scba.grid` and `scba.sobol` take it."""
+        return Box(*(tuple(ends) for ends in self.info.extent.tolist()))
+
+    @classmethod
+    def select(cls, data: Dataset) -> Dataset:
+        """Return the rows that this kind of model is for."""
+        return data
+
+    def pairs(self, data: Dataset) -> tuple[Array, Array]:
+        """Return the input of `predict` for each row, and the true output."""
+        return data.params, data.spectra
+
     def outside(self, params: Array) -> Array:
         """Tell, for each entry of (N, 3) parameters, whether it lies outside the model's box."""
         low, high = self.info.box.T
@@ -172,7 +186,7 @@ class Model:
 
     def check(self, X: ArrayLike, extrapolate: bool = False) -> Array:
         """Return X as (N, 3) float64, or say why the model cannot predict there."""
-        self._require_fitted()
+        self.require_fitted()
         x = as_rows(X, 3, "the parameters (tp, tpp, J)")
         if not extrapolate and (outside := self.outside(x)).any():
             row, axis = np.argwhere(outside)[0]
@@ -204,6 +218,11 @@ class Model:
             raise InputError(f"the energies must be a list of values; got shape {energies.shape}")
         return View(energies, float(extra_eta), float(resolution))
 
+    def require_fitted(self) -> None:
+        """Refuse to go on with a model that has learned nothing."""
+        if not hasattr(self, "arrays"):
+            raise InputError(f"this {self.name} model has not been fitted; call fit first")
+
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
         """Train, and return every array that prediction needs."""
         raise NotImplementedError
@@ -219,13 +238,13 @@ class Model:
         """Return the mean and its deviation before calibration, both in physical units."""
         raise NotImplementedError
 
-    def _pairs(self, data: Dataset) -> tuple[Array, Array]:
-        """Return the inputs and the outputs of each row; an inverse model swaps them."""
-        return data.params, data.spectra
+    def _n_outputs(self, view: View) -> int:
+        return len(view.omega)
 
     def _in_blocks(self, x: Array, view: View, with_std: bool) -> list[Array]:
-        results = [np.empty((len(x), len(view.omega)), np.float32) for _ in range(1 + with_std)]
-        size = max(1, min(self.block_rows, _MAX_BLOCK_VALUES // len(view.omega)))
+        width = self._n_outputs(view)
+        results = [np.empty((len(x), width), np.float32) for _ in range(1 + with_std)]
+        size = max(1, min(self.block_rows, _MAX_BLOCK_VALUES // width))
         for start in range(0, len(x), size):
             rows = slice(start, start + size)
             if with_std:
@@ -234,26 +253,12 @@ class Model:
                 results[0][rows] = self._predict(x[rows], view)
         return results
 
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "arrays"):
-            raise InputError(f"this {self.name} model has not been fitted; call fit first")
-
     def _identity(self, train: Dataset, validation: Dataset, run: Run) -> str:
         """Name this fit, so that it never resumes from the checkpoint of another."""
         digest = hashlib.sha256(f"{self!r} {run.seed}".encode())
         for array in (train.params, train.spectra, train.omega, validation.params):
             digest.update(np.ascontiguousarray(array))
         return digest.hexdigest()[:16]
-
-
-def require_positive(options: Any, may_be_zero: tuple[str, ...] = ()) -> None:
-    """Refuse a numerical option that is not positive and finite."""
-    for name, value in asdict(options).items():
-        for number in value if isinstance(value, tuple) else [value]:
-            if number is None or isinstance(number, bool | str):
-                continue
-            if not (0 < number < math.inf or (number == 0 and name in may_be_zero)):
-                raise InputError(f"the option {name} must be positive and finite; got {value}")
 
 
 def _training_data(

@@ -27,8 +27,9 @@ class Dataset:
 
     Attributes
     ----------
-    box
-        The region that the points were drawn from.
+    box, extent
+        The region that the points were drawn from. Where that is not known, ``extent`` is the
+        range of the points, and ``box`` is a little wider.
     settings
         The solver's settings, where the data state them.
     k
@@ -41,6 +42,7 @@ class Dataset:
     spectra: Array
     omega: Array
     box: Array
+    extent: Array
     settings: Settings | None = None
     k: tuple[float, float] | None = None
     qp_energy: Array | None = None
@@ -75,8 +77,13 @@ class Dataset:
         energy = None if qp_energy is None else as_real(qp_energy, "qp_energy", finite=False)
         if energy is not None and energy.shape != (len(x),):
             raise InputError(f"qp_energy must have shape ({len(x)},); got {energy.shape}")
-        limits = infer_box(x) if box is None else as_rows(box, 2, "box")
-        return cls(x, y, w, limits, settings, k, energy)
+        if box is None:
+            extent = np.stack([x.min(axis=0), x.max(axis=0)], axis=1)
+            return cls(x, y, w, infer_box(x), extent, settings, k, energy)
+        extent = as_rows(box, 2, "box")
+        if len(extent) != 3:
+            raise InputError(f"box must hold (low, high) for tp, tpp and J; got {extent.tolist()}")
+        return cls(x, y, w, extent, extent, settings, k, energy)
 
     def __len__(self) -> int:
         return len(self.params)

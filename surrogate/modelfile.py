@@ -11,14 +11,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from scba import InputError, Settings
+from scba import InputError, Settings, atomic_output
 
-from .data import Array
-from .files import replacing
+from .data import Array, Dataset
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "scba-surrogate"
-_INFO_ARRAYS = ("omega", "box", "train_keys", "validation_keys", "calibration")
+_INFO_ARRAYS = ("omega", "box", "extent", "train_keys", "validation_keys", "calibration")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,7 @@ class Info:
 
     Attributes
     ----------
-    omega, box, settings, k
+    omega, box, extent, settings, k
         As in the `Dataset` that it was fitted on.
     train_keys, validation_keys
         `Dataset.keys` of the rows that it has seen.
@@ -39,6 +38,7 @@ class Info:
 
     omega: Array
     box: Array
+    extent: Array
     settings: Settings | None
     k: tuple[float, float] | None
     train_keys: Array
@@ -47,6 +47,13 @@ class Info:
     seed: int
     training_seconds: float = 0.0
     data_digest: str | None = None
+
+    @classmethod
+    def describing(cls, train: Dataset, validation: Dataset, seed: int) -> "Info":
+        """Return what is known before training."""
+        source = train.omega, train.box, train.extent, train.settings, train.k
+        seen = np.sort(train.keys), np.sort(validation.keys)
+        return cls(*source, *seen, calibration=np.empty((2, 0)), seed=seed)
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ def write(path: str | PathLike[str], contents: Contents) -> None:
         "crc32": _checksum(arrays),
     }
     text = json.dumps(header, default=lambda scalar: scalar.item())
-    with replacing(path) as temporary:
+    with atomic_output(path) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, {_HEADER_KEY: text}))
 
 
@@ -98,6 +105,15 @@ def read(path: str | PathLike[str]) -> Contents:
         ) from error
     except (KeyError, TypeError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged: its header is not valid ({error})") from error
+
+
+def is_model(path: str | PathLike[str]) -> bool:
+    """Tell whether `path` is a model file, of any version."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return _HEADER_KEY in (file.metadata() or {})
+    except (safetensors.SafetensorError, OSError):
+        return False
 
 
 def require_finite(arrays: dict[str, Array]) -> None:

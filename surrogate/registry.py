@@ -17,6 +17,8 @@ MODELS = {
     "ffnn-large": "surrogate.models.ffnn:FfnnLarge",
     "knn": "surrogate.models.knn:Knn",
     "krr": "surrogate.models.krr:Krr",
+    "inverse-ffnn": "surrogate.models.inverse:InverseFfnn",
+    "inverse-knn": "surrogate.models.inverse:InverseKnn",
 }
 SHIPPED = ("paper", "lorentzian")
 

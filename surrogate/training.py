@@ -17,9 +17,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from scba import InputError
+from scba import InputError, atomic_output
 
-from .files import replacing
 from .run import Record, Run
 
 CHECKPOINT_SECONDS = 10.0
@@ -218,7 +217,7 @@ def _roll_back(state: _State, parts: Sequence[Any], error: Exception) -> None:
 
 def _save(state: _State, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with atomic_output(path) as temporary, temporary.open("wb") as file:
         torch.save(vars(state), file)
 
 

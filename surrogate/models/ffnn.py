@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Model, View, require_positive
+from ..base import Model, View
 from ..data import Array, Dataset
+from ..options import require_positive
 from ..run import Run
 
 
@@ -31,7 +32,7 @@ class Ffnn(Model):
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
         from .network import fit_network
 
-        return fit_network(self._pairs(train), self._pairs(validation), self.options, run)
+        return fit_network(self.pairs(train), self.pairs(validation), self.options, run)
 
     def _predict(self, x: Array, view: View) -> Array:
         arrays, depth = self.arrays, len(self.options.hidden)

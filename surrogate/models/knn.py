@@ -1,0 +1,62 @@
+"""k nearest neighbours: the mean of their outputs, weighted by an inverse power of distance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from scba import InputError
+
+from ..base import Model, View
+from ..data import Array, Dataset
+from ..options import require_positive
+from ..run import Run
+from ..scaling import standardiser
+
+
+class Knn(Model):
+    """Weights d^(−power), where d is the Minkowski p-distance between standardised inputs."""
+
+    @dataclass(frozen=True)
+    class Options:
+        neighbours: int = 8
+        p: float = 2.0
+        power: float = 3.0
+        standardise: bool = True
+
+        def __post_init__(self) -> None:
+            require_positive(self, may_be_zero=("power",))
+            if self.p < 1:
+                raise InputError(f"the Minkowski p must be 1 or more; got {self.p}")
+
+    name = "knn"
+    configs = {
+        "default": {},
+        "paper": {"neighbours": 4, "p": 1.75, "power": 1.0},
+        "paper-full": {"neighbours": 6, "power": 4.0},
+    }
+    tuning_grid = {"neighbours": (4, 6, 8, 10), "p": (1.75, 2.0), "power": (1.0, 3.0, 4.0)}
+    iterative = False
+    block_rows = 512
+
+    def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
+        if self.options.neighbours > len(train):
+            raise InputError(
+                f"{self.options.neighbours} neighbours need as many training spectra; "
+                f"there are {len(train)}"
+            )
+        x, y = self.pairs(train)
+        scale = standardiser(x)[1] if self.options.standardise else np.ones(x.shape[1])
+        return {"x": x, "y": y, "x_scale": scale}
+
+    def _prepare(self) -> None:
+        self._tree = KDTree(self.arrays["x"] / self.arrays["x_scale"])
+
+    def _predict(self, x: Array, view: View) -> Array:
+        ranks = range(1, self.options.neighbours + 1)
+        distance, rows = self._tree.query(x / self.arrays["x_scale"], ranks, p=self.options.p)
+        # Relative to the nearest, so that an exact hit takes all the weight without overflow.
+        distance = np.maximum(distance, 1e-100)
+        weights = (distance[:, :1] / distance) ** self.options.power
+        weights /= weights.sum(axis=1, keepdims=True)
+        return (weights.astype(np.float32)[:, None, :] @ self.arrays["y"][rows])[:, 0]
