@@ -1,0 +1,250 @@
+"""Momentum meshes, reduced by symmetry, and the tables that take them to real space.
+
+Every function X here repeats under k → k + (π,π), so it is fixed by two blocks, P = X(kx, ky) and
+Q = X(kx + π, ky), on half of each axis. In real space P + Q gives the sites with x and y both
+even, and P − Q those with both odd; γX lives on the other, mixed, sublattice. An unshifted axis
+halves again by k → −k, and two equal axes leave only a triangle of each block.
+
+Points and sites are packed row by row into flat arrays.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .simd import LANES, aligned, padded
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+TILE_ROWS = 4
+
+
+class Transform(NamedTuple):
+    """``target = left · (weight * source) · right`` for each of two blocks."""
+
+    source_rows: Integers  # (2, rows + 1): where each packed row starts
+    source_lengths: Integers  # (2, rows + 1)
+    target_rows: Integers
+    target_lengths: Integers
+    weight: NDArray[np.complex64]  # real numbers, each doubled into a (re, im) pair
+    left: NDArray[np.complex64]
+    right: NDArray[np.complex64]
+    triangular: bool
+
+
+class Stencil(NamedTuple):
+    """Multiplication by γ in real space: the mean of four neighbours."""
+
+    runs: Integers  # (rows, 6): start, length, and where the four runs of neighbours start
+    edges: NDArray[np.uint64]  # (edge sites, 5): the site and its four neighbours
+    edge_weights: NDArray[np.float32]  # (edge sites, 4)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The momenta 2πn/size + shift, and a real basis of waves on them."""
+
+    size: int
+    shift: float
+
+    @cached_property
+    def k(self) -> Floats:
+        """The momenta kept: half of the axis, or a quarter if it is unshifted."""
+        count = self.size // 2 if self.shift else self.size // 4 + 1
+        return 2 * np.pi * np.arange(count) / self.size + self.shift
+
+    @cached_property
+    def x(self) -> Integers:
+        return np.arange(1 - self.size // 2 if self.shift else 0, self.size // 2 + 1)
+
+    @cached_property
+    def k_count(self) -> Floats:
+        """How many momenta each kept one stands for."""
+        on_mirror = 4 * np.arange(len(self.k)) % self.size == 0
+        return np.where(on_mirror | bool(self.shift), 1.0, 2.0)
+
+    @cached_property
+    def x_count(self) -> Floats:
+        return np.where((2 * self.x % self.size == 0) | bool(self.shift), 1.0, 2.0)
+
+    def fold(self, n: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+        """The kept momentum that stands for momentum `n`, and whether it lies π away."""
+        half = self.size // 2
+        if self.shift:
+            return n % half, n % self.size >= half
+        n = np.abs((n + half) % self.size - half)
+        return np.minimum(n, half - n), 2 * n > half
+
+    @cached_property
+    def waves(self) -> Floats:
+        """Cosines, or Hartley's cos + sin if shifted: any even convolution is diagonal in them."""
+        phase = np.outer(self.x, self.k)
+        if not self.shift:
+            return np.cos(phase)
+        waves = np.cos(phase) + np.sin(phase)
+        waves[-1] = (-1.0) ** np.arange(len(self.k))
+        return waves
+
+    @cached_property
+    def hops(self) -> tuple[Integers, Floats]:
+        """The two waves that make up cos(k) times each wave, and their coefficients."""
+        last = len(self.x) - 1
+        to = np.arange(last + 1)[:, None] + np.array([-1, 1])
+        to[0, 0], to[last, 1] = (last, 0) if self.shift else (1, last - 1)
+        weighted = self.waves * self.k_count * np.cos(self.k)
+        overlap = np.einsum("xk,xnk->xn", weighted, self.waves[to]) * self.x_count[to]
+        return to, overlap * 2 / self.size / np.where(to[:, :1] == to[:, 1:], 2, 1)
+
+
+class Mesh:
+    """A square mesh of `size` × `size` momenta, moved by `shift` (in radians)."""
+
+    def __init__(self, size: int, shift: tuple[float, float]) -> None:
+        self.size = size
+        self.axes = ax, ay = Axis(size, shift[0]), Axis(size, shift[1])
+        self.triangular = ax == ay
+        kept = self._kept(len(ax.k), len(ay.k))
+        self._point_index = self._numbered(kept)
+        i, j = np.nonzero(kept)
+        self.block = padded(len(i))  # P fills [0, block), and Q [block, 2 * block)
+        self.cos = np.zeros((2, 2 * self.block))  # cos kx and cos ky of each point
+        self.weight = np.zeros(2 * self.block)  # each point's share of the mesh
+        share = ax.k_count[i] * ay.k_count[j] * np.where(self.triangular & (i != j), 4, 2) / size**2
+        for start, sign in ((0, 1), (self.block, -1)):
+            self.cos[:, start : start + len(i)] = sign * np.cos(ax.k[i]), np.cos(ay.k[j])
+            self.weight[start : start + len(i)] = share
+
+        mixed = (ax.x[:, None] + ay.x) % 2 == 1
+        in_reach = self._kept(len(ax.x), len(ay.x))
+        self._has_site = in_reach & ~mixed, in_reach & mixed
+        self._site_index = np.where(
+            mixed, self._numbered(self._has_site[1]), self._numbered(self._has_site[0])
+        )
+        # One length for both sublattices, with room for a vector that runs past the last site.
+        self.field = padded(max(int(has.sum()) for has in self._has_site) + LANES)
+        i, j = np.nonzero(self._has_site[0])
+        self.site_count = np.zeros(self.field)  # how many pure sites each kept one stands for
+        twice = np.where(self.triangular & (i != j), 2, 1)
+        self.site_count[: len(i)] = ax.x_count[i] * ay.x_count[j] * twice
+        self.to_sites, self.to_points = self._transforms(kept)
+        self.to_pure, self.to_mixed = self._stencil(0), self._stencil(1)
+
+    def scratch(self) -> NDArray[np.complex64]:
+        """Room for the matrices of a transform."""
+        return aligned(3, *self.to_sites.weight.shape[1:])
+
+    def point_index(self, nx: Integers, ny: Integers) -> Integers:
+        """Where the momentum 2π(nx, ny)/size + shift is kept."""
+        (i, across_x), (j, across_y) = self.axes[0].fold(nx), self.axes[1].fold(ny)
+        return self._point_index[i, j] + self.block * (across_x != across_y)
+
+    def sites(self, sublattice: int) -> tuple[Integers, Integers]:
+        """The x and y of the packed sites of the pure (0) or the mixed (1) sublattice."""
+        i, j = np.nonzero(self._has_site[sublattice])
+        return self.axes[0].x[i], self.axes[1].x[j]
+
+    def site_index(self, x: Integers, y: Integers) -> Integers:
+        """Where any site of the periodic lattice of an unshifted mesh is kept."""
+        half = self.size // 2
+        x, y = (np.abs((n + half) % self.size - half) for n in (x, y))
+        return self._site_index[x, y]
+
+    def _kept(self, rows: int, columns: int) -> NDArray[np.bool_]:
+        return np.tri(rows, columns, 0 if self.triangular else columns, dtype=bool)
+
+    def _numbered(self, kept: NDArray[np.bool_]) -> Integers:
+        index = np.where(kept, np.cumsum(kept).reshape(kept.shape) - 1, 0)
+        return np.maximum(index, index.T) if self.triangular else index
+
+    def _transforms(self, kept: NDArray[np.bool_]) -> tuple[Transform, Transform]:
+        ax, ay = self.axes
+        rows = padded(max(len(ax.k), len(ay.k), (len(ax.x) + 1) // 2), TILE_ROWS)
+        rows = max(rows, padded((len(ay.x) + 1) // 2, TILE_ROWS))
+        starts, lengths = np.zeros((2, 2, 2, rows), np.int64)  # [points or sites, block, row]
+        weight, left, right = aligned(3, 2, 2, rows, padded(rows))  # [direction, block, ...]
+
+        def put(target: NDArray[np.complex64], matrix: Floats) -> None:
+            target[: matrix.shape[0], : matrix.shape[1]] = (1 + 1j) * matrix
+
+        def weights(kept: NDArray[np.bool_], first: Floats, second: Floats) -> Floats:
+            # A triangle stands for itself plus its transpose, so its diagonal counts half.
+            halved = 1 - 0.5 * self.triangular * np.eye(*kept.shape)
+            return kept * halved * np.outer(first, second)
+
+        site_rows = self._has_site[0].sum(axis=1)
+        for block in range(2):
+            xs, ys = ax.x % 2 == block, ay.x % 2 == block
+            lengths[0, block, : len(kept)] = kept.sum(axis=1)
+            starts[0, block] = block * self.block + np.cumsum(lengths[0, block]) - lengths[0, block]
+            lengths[1, block, : xs.sum()] = site_rows[xs]
+            starts[1, block, : xs.sum()] = (np.cumsum(site_rows) - site_rows)[xs]
+            put(weight[0, block], weights(kept, ax.k_count, ay.k_count) * 2 / self.size**2)
+            put(left[0, block], ax.waves[xs])
+            put(right[0, block], ay.waves[ys].T)
+            has_site = self._has_site[0][np.ix_(xs, ys)]
+            put(weight[1, block], weights(has_site, ax.x_count[xs], ay.x_count[ys]))
+            put(left[1, block], ax.waves[xs].T)
+            put(right[1, block], ay.waves[ys])
+        to_sites, to_points = (
+            Transform(
+                *(starts[way], lengths[way], starts[1 - way], lengths[1 - way]),
+                *(weight[way], left[way], right[way], self.triangular),
+            )
+            for way in range(2)
+        )
+        return to_sites, to_points
+
+    def _stencil(self, target: int) -> Stencil:
+        (x_to, x_weight), (y_to, y_weight) = (axis.hops for axis in self.axes)
+        i, j = np.nonzero(self._has_site[target])
+        index = self._site_index
+        neighbours = np.hstack([index[x_to[i], j[:, None]], index[i[:, None], y_to[j]]])
+        weights = np.hstack([x_weight[i], y_weight[j]]) / 2
+        _, starts, row, lengths = np.unique_all(i)
+        # Along a row the neighbours advance in step with the site, except at the edges.
+        place = np.arange(len(i)) - starts[row]
+        middle = starts + lengths // 2
+        first = np.clip(neighbours[middle] - place[middle, None], 0, None)
+        first = np.minimum(first, (self.field - LANES - lengths)[:, None])
+        regular = (neighbours == first[row] + place[:, None]) & np.isclose(weights, 0.25)
+        (edge,) = np.nonzero(~regular.all(axis=1))
+        return Stencil(
+            np.column_stack([starts, lengths, first]),
+            np.column_stack([edge, neighbours[edge]]).astype(np.uint64),
+            weights[edge].astype(np.float32),
+        )
+
+
+@lru_cache(maxsize=32)
+def mesh(size: int, shift: tuple[float, float] = (0.0, 0.0)) -> Mesh:
+    """Return the `Mesh`, built once."""
+    return Mesh(size, shift)
+
+
+def locate(k: Floats, k_mesh: int, q_mesh: int) -> Iterator[tuple[Mesh, Integers, Integers]]:
+    """Yield meshes that hold the momenta `k` (in units of π), which ones, and at which points.
+
+    The equations close on any shifted copy of the q mesh, so a momentum off the k mesh is solved
+    on the copy that passes through it. Interpolating Σ in k would be far less accurate.
+    """
+    k = (k + 1) % 2 - 1
+    n = k * k_mesh / 2
+    on_mesh = (np.abs(n - n.round()) < 1e-6).all(axis=1)
+    if on_mesh.any():
+        whole = mesh(k_mesh)
+        yield whole, np.flatnonzero(on_mesh), whole.point_index(*n[on_mesh].round().astype(int).T)
+    (others,) = np.nonzero(~on_mesh)
+    n = k[others] * q_mesh / 2
+    # Mirror and swap the axes so that equivalent momenta share a shift.
+    n = np.where(n >= n.round(), n, -n)
+    n = np.take_along_axis(n, np.argsort(n - n.round(), axis=1), axis=1)
+    whole_steps = np.floor(n + 1e-7)
+    shifts, group = np.unique(np.abs(n - whole_steps).round(7), axis=0, return_inverse=True)
+    for i, (sx, sy) in enumerate(shifts * 2 * np.pi / q_mesh):
+        shifted, members = mesh(q_mesh, (sx, sy)), group.ravel() == i
+        yield shifted, others[members], shifted.point_index(*whole_steps[members].astype(int).T)
