@@ -14,6 +14,7 @@ _UNIT = re.compile(
 )
 # A word, with any unit in brackets that follows it.
 _NAME = re.compile(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])*")
+_NEARLY_NUMBER = re.compile(r"\W*\d.*|[^=:]*\d[.,]\d+\W*")
 _HEADER_LINES = 5
 _AXIS_ROWS = 20
 
@@ -79,39 +80,48 @@ def _numeric_width(values: list[float | None]) -> int:
 
 
 def _runs(lines: list[str], dialect: Dialect) -> Iterator[Block]:
-    """Yield each unbroken run of rows."""
-    run = Block([], [])
+    """Yield each unbroken run of rows. Empty lines and rows that are commented out are left out."""
+    run, header_width = Block([], []), 0
     for n, line in enumerate(lines):
-        values = None if comment_text(line) is not None else dialect.numbers(line)
-        if values and _is_row(values, line, inside=bool(run.rows)):
+        comment = comment_text(line)
+        values = dialect.numbers(line if comment is None else comment)
+        expected = bool(run.rows) or len(values) == header_width > 2
+        if comment is None and values and _is_row(values, line, dialect, expected):
             run.rows.append(n)
             continue
         if run.rows:
             yield run
             run = Block([], [])
-        if values or comment_text(line):
+        if values and (comment is None or None in values):
             run.above.append(n)
+            header_width = 0 if any(map(is_number, values)) else len(values)
     if run.rows:
         yield run
 
 
-def _is_row(values: list[float | None], line: str, inside: bool) -> bool:
+def _is_row(values: list[float | None], line: str, dialect: Dialect, expected: bool) -> bool:
     """Tell whether a line is a row, however damaged; such a row must not vanish in silence."""
     if len(values) > 1 and is_number(values[0]):
         return True
     count = sum(map(is_number, values))
-    if values[0] is None:
-        return count >= (1 if inside else 2) and not _TOTAL.match(line)
-    return (inside and None not in values) or (count > 0 and len(values) > 1)
+    if values[0] is not None:
+        return (expected and None not in values) or (count > 0 and len(values) > 1)
+    if _TOTAL.match(line):
+        return False
+    return count >= (1 if expected or _NEARLY_NUMBER.fullmatch(dialect.split(line)[0]) else 2)
 
 
 def _move_headings(run: Block, lines: list[str], dialect: Dialect) -> None:
     """Move lines such as ``Range 0 10``, or a header of angles, from a run's top to above it."""
     last = dialect.numbers(lines[run.rows[-1]])
-    while last[0] is not None and (first := dialect.numbers(lines[run.rows[0]]))[0] is None:
-        cell = dialect.split(lines[run.rows[0]])[0]
-        if len(first) == len(last) and re.search(r"\d", cell):
-            return
+    if last[0] is None:
+        return
+    rows = (dialect.numbers(lines[n]) for n in run.rows)
+    count = next(n for n, row in enumerate(rows) if row[0] is not None or len(row) == len(last))
+    run.above, run.rows = run.above + run.rows[:count], run.rows[count:]
+    first = dialect.split(lines[run.rows[0]])[0]
+    named = dialect.number(first) is None and not _NEARLY_NUMBER.fullmatch(first)
+    if named and not headers(run, lines, dialect):
         run.above.append(run.rows.pop(0))
 
 
@@ -120,15 +130,14 @@ def _continues(block: Block, run: Block, lines: list[str], dialect: Dialect, cur
     comments = [comment_text(lines[n]) for n in run.above]
     if None in comments:
         return False
-    remarks = [text for text in comments if text and sum(map(is_number, dialect.numbers(text))) < 2]
-    if remarks:
+    if comments:
         known = [sorted(names) for names in headers(block, lines, dialect)]
         if any(sorted(names) in known for names in headers(run, lines, dialect)):
             return False
     if not curves:
         return True
     before, after = block.rows[-_AXIS_ROWS:], run.rows[:_AXIS_ROWS]
-    return len(remarks) < 2 and not _axis_breaks(before, after, lines, dialect)
+    return len(comments) < 2 and not _axis_breaks(before, after, lines, dialect)
 
 
 def _axis_breaks(before: list[int], after: list[int], lines: list[str], dialect: Dialect) -> bool:

@@ -15,8 +15,8 @@ _COMMENT = re.compile(rf'\s*"?(?:#(?!{_SHEET_ERROR})|%|!|//)+')
 _END_COMMENT = re.compile(rf"\s#(?!{_SHEET_ERROR})[^\"]*$")
 _MISSING = re.compile(rf"|n/?a|null|none|-{{1,2}}|–|—|#{_SHEET_ERROR}", re.IGNORECASE)
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d+$)")
-_COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+(?:[eE][-+−]?\d+)?")
-_POINT_NUMBER = re.compile(r"[-+−]?\d*\.\d+(?:[eE][-+−]?\d+)?")
+_COMMA_NUMBER = re.compile(r"[-+−]?(?:\d*|\d{1,3}(?:[.\u00a0\u202f]\d{3})+),\d+(?:[eE][-+−]?\d+)?")
+_POINT_NUMBER = re.compile(r"[-+−]?(?:\d*|\d{1,3}(?:,\d{3})+)\.\d+(?:[eE][-+−]?\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _SIGNS = str.maketrans({"−": "-", "–": "-", "\u00a0": None, "\u202f": None})
 
@@ -52,12 +52,12 @@ class Dialect:
         """Return the value of a cell: NaN if it is missing, and None if it is text."""
         if _MISSING.fullmatch(cell):
             return math.nan
-        if "_" in cell or (self.decimal == "," and "." in cell):
+        grouping, decimals = (".", _COMMA_NUMBER) if self.decimal == "," else (",", _POINT_NUMBER)
+        if "_" in cell or (grouping in cell and not decimals.fullmatch(cell)):
             return None
+        plain = cell.translate(_SIGNS).replace(grouping, "").replace(self.decimal, ".")
         try:
-            return float(
-                _FORTRAN_EXPONENT.sub("e", cell.translate(_SIGNS).replace(self.decimal, "."))
-            )
+            return float(_FORTRAN_EXPONENT.sub("e", plain))
         except ValueError:
             return None
 
@@ -102,13 +102,14 @@ def _regular_lines(sample: list[str], separator: str) -> int:
     def numeric(cell: str) -> bool:
         return is_number(dialect.number(cell)) or bool(_COMMA_NUMBER.fullmatch(cell))
 
+    def unsplit(cell: str) -> bool:
+        words = cell.split(" ")
+        return len(words) > 1 and numeric(words[0]) and numeric(words[-1])
+
     for line in sample:
         cells = dialect.split(line[:10_000])
         columns = [n for n, cell in enumerate(cells) if numeric(cell)]
-        unsplit = any(
-            len(w := cell.split(" ")) > 1 and numeric(w[0]) and numeric(w[-1]) for cell in cells
-        )
-        if len(columns) >= 2 and not unsplit:
+        if len(columns) >= 2 and not any(map(unsplit, cells)):
             widths[columns[-1]] += 1
     return max(widths.values(), default=0)
 
