@@ -32,6 +32,8 @@ def main(
     if report.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("the report's name must end in .html", param_hint="--output")
     scores = scba.check_output(json_path or report.with_suffix(".json"), [data, *models, report])
+    if scores.suffix.lower() != ".json":
+        raise click.BadParameter("the name must end in .json", param_hint="--json")
     stems = [Path(model).stem for model in models]
     names = stems if len(set(stems)) == len(set(models)) else models
     loaded = {name: surrogate.load(model) for name, model in zip(names, models, strict=True)}

@@ -257,7 +257,7 @@ class Model:
         """Name this fit, so that it never resumes from the checkpoint of another."""
         digest = hashlib.sha256(f"{self!r} {run.seed}".encode())
         for array in (train.params, train.spectra, train.omega, validation.params):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
 
 

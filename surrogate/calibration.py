@@ -11,6 +11,7 @@ from .data import Array
 LEVEL = 0.95
 Z = 1.959964
 _BIN_EDGES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99)  # quantiles of the predicted intensity
+_PASSES = 3
 _TINY = 1e-12
 
 
@@ -19,11 +20,12 @@ def calibrate(mean: Array, std: Array, truth: Array) -> Array:
     ratio = np.abs(truth - mean) / np.maximum(std, _TINY) / Z
     bins = np.digitize(mean, np.quantile(mean, _BIN_EDGES))
     members = [bins == index for index in np.unique(bins)]
-    table = np.array([(np.median(mean[m]), np.quantile(ratio[m], LEVEL)) for m in members], float).T
-    table[1] = np.maximum(table[1], _TINY)
-    # Interpolation between the bins moves the overall coverage a little; this restores it.
-    table[1] *= np.quantile(ratio / np.interp(mean, *table), LEVEL)
-    return np.ascontiguousarray(table)
+    knots, factors = np.array([np.median(mean[m]) for m in members], float), np.ones(len(members))
+    # Interpolation couples each bin to its neighbours, so repeat, and end on the overall coverage.
+    for groups in [members] * _PASSES + [[bins >= 0]]:
+        remaining = ratio / np.interp(mean, knots, factors)
+        factors = np.maximum(factors * [np.quantile(remaining[m], LEVEL) for m in groups], _TINY)
+    return np.stack([knots, factors])
 
 
 def calibrated(mean: Array, std: Array, table: Array) -> Array:

@@ -100,7 +100,7 @@ class Dataset:
     @property
     def digest(self) -> str:
         """The identity of the whole set of points."""
-        return hashlib.sha256(np.unique(self.keys)).hexdigest()[:16]
+        return hashlib.sha256(np.unique(self.keys).tobytes()).hexdigest()[:16]
 
     def split(self, seed: int = 0, train_fraction: float = 1.0) -> "Split":
         """Split 80/10/10 at random, and keep ``train_fraction`` of the training part.
@@ -162,7 +162,7 @@ def infer_box(params: Array) -> Array:
     range over the number of points along one side for scattered ones.
     """
     low, high = params.min(axis=0), params.max(axis=0)
-    side = len(params) ** (1 / max(np.count_nonzero(high > low), 1))
+    side = len(params) ** (1 / max(int(np.sum(high > low)), 1))
     spacing = (high - low) / side
     for axis, column in enumerate(params.T):
         values = np.unique(column.round(6))
@@ -174,7 +174,7 @@ def infer_box(params: Array) -> Array:
 def as_real(values: ArrayLike, what: str, dtype: type = np.float64, finite: bool = True) -> Array:
     """Convert to a contiguous array of real numbers, or say why that cannot be done."""
     try:
-        array = np.asarray(values).astype(dtype, order="C", casting="same_kind", copy=False)
+        array: Array = np.asarray(values).astype(dtype, order="C", casting="same_kind", copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of real numbers ({error})") from error
     if finite and not np.isfinite(array).all():

@@ -6,7 +6,6 @@ zero, resampled on 354 energies, and padded with zeros. For a measured curve use
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -87,7 +86,7 @@ class InverseFfnn(InverseModel, Ffnn):
         epochs: int = 300
 
     name = "inverse-ffnn"
-    tuning_grid: dict[str, Any] = {"batch_size": (64, 128), "learning_rate": (5e-4, 1e-3, 2e-3)}
+    tuning_grid = {"batch_size": (64, 128), "learning_rate": (5e-4, 1e-3, 2e-3)}
 
 
 class InverseKnn(InverseModel, Knn):
@@ -98,8 +97,8 @@ class InverseKnn(InverseModel, Knn):
         neighbours: int = 9
 
     name = "inverse-knn"
-    configs: dict[str, Any] = {"default": {}}
-    tuning_grid: dict[str, Any] = {"neighbours": (6, 9, 12), "power": (2.0, 3.0, 4.0)}
+    configs = {"default": {}}
+    tuning_grid = {"neighbours": (6, 9, 12), "power": (2.0, 3.0, 4.0)}
 
 
 def resample(spectra: Array, omega: Array, energies: Array) -> Array:

@@ -1,0 +1,108 @@
+"""Which rows count as test rows, and what the report holds."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import toy_spectra as toy
+from sklearn.linear_model import LinearRegression
+
+import scba
+import surrogate
+from scba import InputError
+
+DATA = toy.dataset()
+
+
+def points(data):
+    return set(map(tuple, data.params))
+
+
+def test_on_its_own_data_a_model_is_scored_on_its_split():
+    model, split = surrogate.fit(DATA, "knn", seed=5, train_fraction=0.5), DATA.split(5)
+    result = surrogate.evaluate(DATA, model)
+    scores = result.scores["knn"]
+    assert points(result.test) == points(split.test)
+    assert [scores[part]["rows"] for part in ("train", "validation", "test")] == [120, 30, 30]
+    assert scores["train"]["mse"] == 0
+    mse = np.mean((model.predict(split.test.params) - split.test.spectra) ** 2)
+    assert scores["test"]["mse"] == pytest.approx(mse)
+
+
+def test_seen_rows_are_left_out_of_another_file_with_another_order_and_precision(tmp_path):
+    model, fresh = surrogate.fit(DATA, "knn"), toy.dataset(50, seed=1)
+    params = np.concatenate([fresh.params, DATA.params[::-1]]).astype(np.float32)
+    np.savez(tmp_path / "d.npz", params=params, dos=toy.formula(params))
+    test = surrogate.evaluate(tmp_path / "d.npz", model).test
+    assert set(test.keys) == {*fresh.keys, *DATA.split().test.keys}
+
+
+def test_models_with_different_splits_share_only_rows_that_neither_has_seen():
+    data = toy.dataset(2000)
+    models = {f"seed {seed}": surrogate.fit(data, "knn", seed=seed) for seed in (0, 1)}
+    expected = points(data.split(0).test) & points(data.split(1).test)
+    assert points(surrogate.evaluate(data, models).test) == expected
+
+
+def test_data_that_were_all_seen_are_refused():
+    with pytest.raises(InputError, match="no test rows"):
+        surrogate.evaluate(DATA.split().train, surrogate.fit(DATA, "knn"))
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+def test_any_object_with_predict_can_be_scored(seed):
+    train, _, test = split = DATA.split(seed)
+    linear = LinearRegression().fit(train.params, train.spectra)
+    scores = surrogate.evaluate(split if seed else DATA, linear).scores["LinearRegression"]
+    mse = np.mean((linear.predict(test.params) - test.spectra) ** 2)
+    assert scores["test"]["mse"] == pytest.approx(mse)
+
+
+def test_a_model_of_something_else_is_refused():
+    model = surrogate.fit(DATA, "knn")
+    with pytest.raises(InputError, match="41 energies from -6 to 6, but the data have"):
+        surrogate.evaluate(replace(DATA, omega=DATA.omega / 2), model)
+    with pytest.raises(InputError, match="is for the DOS"):
+        surrogate.evaluate(replace(DATA, k=(0, 0)), model)
+    with pytest.raises(InputError, match="predicted shape"):
+        surrogate.evaluate(DATA, LinearRegression().fit(DATA.params, DATA.params))
+
+
+def test_other_settings_and_extrapolation_are_noted(tmp_path):
+    narrow = toy.write_store(tmp_path / "a.h5", scba.grid(4, scba.Box(J=(0.2, 0.7))))
+    wide = toy.write_store(tmp_path / "b.h5", scba.grid(3), scba.Settings(eta=0.05))
+    notes = " ".join(surrogate.evaluate(wide, surrogate.fit(narrow, "knn")).notes)
+    assert "eta 0.01 → 0.05" in notes
+    assert "9 test points lie outside" in notes
+
+
+def test_a_continuous_model_is_scored_on_the_energies_of_the_data():
+    omega, params = np.linspace(-3, 3, 17), toy.dataset(30, seed=1).params
+    fresh = surrogate.Dataset.from_arrays(params, toy.formula(params, omega), omega)
+    scores = surrogate.evaluate(fresh, toy.Exact().fit(DATA)).scores["exact"]
+    assert scores["test"]["worst_rmse"] == 0
+    assert scores["intervals"]["coverage"] == 1
+
+
+def test_the_report_holds_the_scores_the_swaps_and_names_as_text(tmp_path):
+    class Mirror:
+        def predict(self, params):
+            return toy.formula(params)[:, ::-1]
+
+    name = r"_<script>$\bad{$"
+    result = surrogate.evaluate(
+        DATA, {name: Mirror(), "exact": toy.Exact().fit(DATA.split().train)}
+    )
+    result.write_json(tmp_path / "r.json")
+    result.write_report(tmp_path / "r.html")
+    scores, page = (
+        json.loads((tmp_path / "r.json").read_text())["models"],
+        (tmp_path / "r.html").read_text(),
+    )
+    swaps = np.count_nonzero(result.test.spectra.argmax(axis=1) != 20)
+    assert (scores[name]["peaks"]["swaps"], scores["exact"]["peaks"]["swaps"]) == (swaps, 0)
+    assert f"{scores[name]['test']['mean_rmse'] * 1e3:.3f}" in page
+    assert page.count("data:image/png") == 4
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
