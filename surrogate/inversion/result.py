@@ -1,0 +1,149 @@
+"""The outcome of an inversion, as Python values, JSON and text."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import scba
+
+from .parameters import PER_CURVE, Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+_STRONG_CORRELATION = 0.9
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval, and the standard deviation at the best minimum."""
+
+    value: float
+    low: float
+    high: float
+    deviation: float
+    fixed: bool
+    at_bound: bool
+
+    def __str__(self) -> str:
+        if self.fixed:
+            return f"{self.value:.6g} (fixed)"
+        # Enough digits to show two of the interval's width.
+        ratio = abs(self.value) / ((self.high - self.low) or 1)
+        digits = min(2 + math.ceil(math.log10(max(ratio, 2))), 10)
+        interval = f"{self.value:.{digits}g} [{self.low:.{digits}g}, {self.high:.{digits}g}]"
+        return interval + " (at a bound)" * self.at_bound
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Another minimum: its t, t′, t″ and J in the data's unit, and its excess of χ²."""
+
+    parameters: dict[str, float]
+    delta_chi2: float
+
+
+@dataclass(frozen=True)
+class FittedCurve:
+    """The points that were fitted, by rising hole energy. `band` is half the fit's 95% interval."""
+
+    description: str
+    k: tuple[float, ...] | None
+    energy: Array = field(repr=False)
+    intensity: Array = field(repr=False)
+    noise: Array = field(repr=False)
+    fit: Array = field(repr=False)
+    band: Array = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Inversion:
+    """The parameters that explain the data, and how far to trust them. Print it for a report.
+
+    Attributes
+    ----------
+    verdict, reasons
+        ``"ok"``, ``"unconstrained"`` or ``"poor-fit"``, and why.
+    unconstrained
+        Those of ``t``, ``tp``, ``tpp`` and ``J`` that the data do not fix.
+    parameters
+        Those four, then ``broadening``, ``offset``, ``resolution``, and each curve's
+        ``intensity``, ``background`` and ``slope``, in the data's units.
+    ratios
+        ``tp/t``, ``tpp/t``, ``J/t``, ``broadening/t`` and ``eta``, the whole Lorentzian
+        half-width over t.
+    correlation
+        Between each two free parameters.
+    alternatives
+        Other minima that fit about as well.
+    reduced_chi2
+        Near 1 by construction where the noise was estimated.
+    polished
+        False if the fit was so poor that it ended before the converged solver.
+    """
+
+    verdict: str
+    reasons: list[str]
+    unconstrained: list[str]
+    parameters: dict[str, Estimate]
+    ratios: dict[str, Estimate]
+    correlation: dict[str, dict[str, float]]
+    alternatives: list[Alternative]
+    reduced_chi2: float
+    polished: bool
+    axis: str
+    unit: str
+    curves: list[FittedCurve]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything but the curves' points, as plain values."""
+        curves = [{"read": c.description, "k": c.k, "points": len(c.energy)} for c in self.curves]
+        return {"format": FORMAT, **asdict(self), "curves": curves}
+
+    def save(self, path: str | Path) -> None:
+        """Write `to_dict` as JSON."""
+        text = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False)
+        with scba.atomic_output(path) as temporary:
+            temporary.write_text(text + "\n", encoding="utf-8")
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """Draw the data, the fit with its band, and the residuals; save to `path` if given."""
+        from .plots import plot_fit
+
+        figure = plot_fit(self)
+        if path is not None:
+            scba.save_figure(figure, path)
+        return figure
+
+    def __str__(self) -> str:
+        lines = [f"Read {curve.description}" for curve in self.curves]
+        lines += ["", f"Verdict: {self.verdict}", *(f"  {reason}" for reason in self.reasons), ""]
+        if self.verdict == "poor-fit":
+            lines.append("The closest match, which is no measurement of these parameters:")
+        lines.append(f"{'':12}{f'value [95% interval], {self.unit}':46}over t")
+        for name, estimate in self.parameters.items():
+            if name == f"{PER_CURVE[0]}{'1' * (len(self.curves) > 1)}":
+                lines.append(f"{'':12}in the intensity's unit")
+            lines.append(f"{name:12}{estimate!s:45} {self.ratios.get(f'{name}/t', '')}".rstrip())
+        lines += ["", f"Lorentzian half-width eta/t: {self.ratios['eta']}"]
+        lines.append(f"Reduced χ²: {self.reduced_chi2:.3g}")
+        if self.verdict != "poor-fit":
+            lines += self._ambiguities()
+        return "\n".join(lines)
+
+    def _ambiguities(self) -> list[str]:
+        order = list(self.correlation)
+        pairs = [
+            f"{a}–{b} {self.correlation[a][b]:+.2f}"
+            for i, a in enumerate(order)
+            for b in order[i + 1 :]
+            if abs(self.correlation[a][b]) >= _STRONG_CORRELATION
+        ]
+        return [f"Correlations beyond {_STRONG_CORRELATION}: {', '.join(pairs) or 'none'}"] + [
+            f"Also fits (Δχ² = {other.delta_chi2:.1f}): "
+            + ", ".join(f"{name} = {value:.4g}" for name, value in other.parameters.items())
+            for other in self.alternatives
+        ]

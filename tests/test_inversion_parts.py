@@ -1,0 +1,169 @@
+"""The inversion's parts, each against an independent reference and without the solver."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.optimize import least_squares
+from scipy.special import voigt_profile
+
+from scba import InputError
+from surrogate.inversion import intervals, verdict
+from surrogate.inversion.curve import Curve, prepare
+from surrogate.inversion.descent import Minima, descend
+from surrogate.inversion.forward import Forward
+from surrogate.inversion.noise import misfit, with_estimated_noise
+from surrogate.inversion.parameters import POLISH_BOX, SEARCH_BOX, build_limits
+from surrogate.inversion.sources import Source, ladder
+
+ENERGY = np.sort(np.random.default_rng(0).uniform(-1.5, 1.5, 200))
+# t, t′/t, t″/t, J/t, broadening/t, offset, resolution², intensity, background, slope
+X = np.array([0.4, -0.2, 0.1, 0.4, 0.08, 0.1, 0.05**2, 3.0, 0.2, 0.1])
+
+
+def five_peaks(ratios, omega, eta=0.05, sigma=0.0):
+    tp, tpp, J = np.atleast_2d(ratios).T[..., None]
+    places = (-2.5 + 0 * J, -1 + tp, 0.5 + tpp, 1.5 + J, 3 + 0 * J)
+    return sum(voigt_profile(omega - place, sigma, eta) for place in places) / 5
+
+
+def exact(x, energy, sign=1):
+    t, offset, fwhm = x[0], x[5], np.sqrt(x[6])
+    shape = five_peaks(x[1:4], sign * (energy - offset) / t, 0.05 + x[4] / 2, fwhm / 2.35482 / t)
+    return x[7] * shape[0] / t + x[8] + x[9] * (energy - (energy.min() + energy.max()) / 2)
+
+
+def toy(intensity=ENERGY, axis="binding", error=0.05):
+    omega = np.linspace(-8, 10, 901)
+    source = Source(lambda p: five_peaks(p, omega)[:, None], omega, 0.05, POLISH_BOX, 0)
+    return Forward(source, [prepare(Curve(ENERGY, intensity, error), axis, None, "eV")])
+
+
+@pytest.mark.parametrize(("axis", "sign"), [("binding", 1), ("e-ef", -1)])
+def test_prediction_and_derivatives_match_voigt_profiles(axis, sign):
+    forward = toy(axis=axis)
+    energy = forward.curves[0].energy
+    (values,), (derivatives,) = forward(X[None])
+    assert abs(values - exact(X, energy, sign)).max() < 2e-4 * values.max()
+    np.testing.assert_allclose(forward.values(X[None])[0], values)
+    for step, row in zip(1e-6 * np.eye(len(X)), derivatives, strict=True):
+        expected = (exact(X + step, energy, sign) - exact(X - step, energy, sign)) / 2e-6
+        assert abs(row - expected).max() < 3e-3 * abs(expected).max()
+
+
+@pytest.mark.parametrize(
+    ("fix", "bounds", "J_range"),
+    [
+        ({}, {}, (0, 1)),
+        ({"J": 0.15}, {}, (0.15, 0.15 + 1e-9)),
+        ({}, {"J": (0.17, 0.3)}, (0.17, 0.3)),
+    ],
+)
+def test_descent_reaches_the_constrained_minimum(fix, bounds, J_range):
+    data = exact(X, ENERGY) + np.random.default_rng(1).normal(0, 0.05, len(ENERGY))
+    forward = toy(data)
+    limits = build_limits(3, 1, fix | {"resolution": 0.05}, bounds)
+    found = descend(forward, limits, X[None] * 1.02, 60, 1e-4)
+
+    def residuals(free):
+        x = np.array([*free[:3], free[3] / free[0], *free[4:6], X[6], *free[6:]])
+        return (forward.values(x[None])[0] - data) / 0.05
+
+    start = np.delete(X, 6) * [1, 1, 1, X[0], 1, 1, 1, 1, 1]
+    ranges = np.array([(-9, 9)] * 3 + [J_range] + [(-9, 9)] * 5).T
+    reference = least_squares(residuals, np.clip(start, *ranges), bounds=ranges)
+    assert found.chi2[0] == pytest.approx(2 * reference.cost, abs=0.05)
+    assert found.x[0, 3] * found.x[0, 0] == pytest.approx(reference.x[3], abs=1e-4)
+
+
+def test_limits_in_the_unit_and_on_the_ratio_together_limit_t():
+    limits = build_limits(3, 1, {"J": 0.12}, {"J/t": (0.3, 0.4)})
+    np.testing.assert_allclose(limits.direct[:, 0], [0.3, 0.4])
+
+
+def test_the_solver_searches_where_the_shipped_model_does_not_reach():
+    limits = build_limits(3, 1, {"J": 0.05, "t": 0.35}, {})
+    assert not limits.inside(ladder(None, limits, 1)[0].box).empty
+    assert limits.inside(SEARCH_BOX).empty
+
+
+@pytest.mark.parametrize(
+    ("fix", "bounds", "message"),
+    [
+        ({"U": 1}, {}, "unknown parameter 'U'"),
+        ({"J": np.nan}, {}, "finite"),
+        ({"t": np.inf}, {}, "finite"),
+        ({}, {"t": (0.5, 0.3)}, "lower to a higher"),
+        ({"t": 0}, {}, "t cannot be 0"),
+        ({"J": -0.1}, {}, "no t suits"),
+        ({"J": 0}, {}, "no t suits"),
+        ({"J": 1, "t": 0.1}, {}, "no t suits"),
+        ({"J/t": 5}, {}, "J/t cannot be 5"),
+        ({"eta": 0.01}, {}, "eta cannot be"),
+        ({"resolution": -0.1}, {}, "resolution cannot be"),
+        ({"resolution": 30}, {}, "data's own unit"),
+        ({"J": 130}, {}, "data's own unit"),
+        ({"t": 0.3}, {"t": (0.4, 0.5)}, "t cannot be"),
+    ],
+)
+def test_impossible_limits_are_refused(fix, bounds, message):
+    with pytest.raises(InputError, match=message):
+        build_limits(3, 1, fix, bounds)
+
+
+def noisy(noise, seed=0, error=None):
+    """Return a curve with that noise, and its clean form."""
+    energy = np.linspace(-1.5, 1.5, 400)
+    clean = exact(X, energy)
+    data = clean + np.random.default_rng(seed).normal(0, noise(clean), len(clean))
+    return prepare(Curve(energy, data, error), "hole", None, "eV"), clean
+
+
+@pytest.mark.parametrize("noise", [lambda y: 0.1 + 0 * y, lambda y: 0.1 * np.sqrt(y)])
+def test_noise_is_estimated_whether_constant_or_from_counting(noise):
+    curve, clean = noisy(noise)
+    ratio = with_estimated_noise(curve, clean, 0).noise / noise(clean)
+    np.testing.assert_allclose(np.quantile(ratio, [0.1, 0.9]), 1, atol=0.2)
+
+
+def test_misfit_is_rare_in_noise_and_seen_below_the_noise():
+    cases = [noisy(lambda y: 0.1, seed) for seed in range(200)]
+    assert sum(misfit(curve, clean) > 0 for curve, clean in cases) <= 2
+    wave = 0.07 * np.sin(4 * cases[0][0].energy)
+    sizes = [misfit(curve, clean + wave) for curve, clean in cases]
+    assert min(sizes) > 0
+    assert np.median(sizes) == pytest.approx(wave.std(), rel=0.1)
+
+
+def test_misfit_within_generous_errors_is_accepted():
+    curve, clean = noisy(lambda y: 0.001, error=0.3)
+    fit = clean + 0.02 * np.sin(4 * curve.energy)
+    assert misfit(curve, fit) == 0
+    assert misfit(replace(curve, has_errors=False), fit) > 0
+
+
+def judge(x, chi2, bias=0.0):
+    """Assess minima at which every entry has a deviation of 0.001."""
+    curvature = np.tile(1e6 * np.eye(len(X)), (len(x), 1, 1))
+    minima = Minima(np.array(x), np.array(chi2), np.zeros_like(x), curvature)
+    found = intervals.assess(minima, build_limits(3, 1, {}, {}), 1, np.full(len(X), bias))
+    return found, verdict.doubts(found, verdict.alternatives(minima, found, 1))
+
+
+def test_intervals_propagate_t_and_the_model_error():
+    found, doubts = judge([X], [100.0])
+    assert not doubts
+    assert found.estimates["J/t"].high == pytest.approx(0.4 + 1.96e-3, abs=1e-6)
+    assert found.estimates["J"].deviation == pytest.approx(1e-3 * np.hypot(0.4, 0.4), rel=1e-4)
+    assert found.correlation["t"]["J"] == pytest.approx(0.5**0.5, rel=1e-4)
+    biased, _ = judge([X], [100.0], bias=1e3)
+    assert biased.estimates["t"].deviation == pytest.approx(2**0.5 * 1e-3, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("worse", "covered", "doubted"), [(1, True, ["tp"]), (6, False, ["tp"]), (20, False, [])]
+)
+def test_a_rival_minimum_widens_the_interval_or_raises_a_doubt(worse, covered, doubted):
+    found, doubts = judge([X, X + 0.3 * np.eye(len(X))[1]], [100.0, 100 + worse])
+    assert (found.estimates["tp/t"].high > 0.1) == covered
+    assert list(doubts) == doubted
