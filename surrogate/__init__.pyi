@@ -6,8 +6,8 @@ from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .fitting import fit as fit
 from .inversion.curve import Curve as Curve
-from .inversion.curve import read_curve as read_curve
 from .inversion.fit import invert as invert
+from .inversion.reading import read_curve as read_curve
 from .inversion.result import Inversion as Inversion
 from .loading import load_data as load_data
 from .plots import plot_predictions as plot_predictions

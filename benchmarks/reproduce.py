@@ -1,0 +1,120 @@
+"""Regenerate the papers' data, fit every model, and print published against measured errors.
+
+    python -m benchmarks.reproduce FOLDER [--only CASE]... [--device cpu] [--ranks N]
+
+The stores, the models and their scores all stay in FOLDER, so the same command carries on from
+where it was stopped. Delete a case's two files to fit it again.
+"""
+
+import json
+import platform
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import psutil
+import torch
+
+import scba
+import surrogate
+from scba_cli.common import Command
+from surrogate.tables import Table
+from surrogate.training import pick_device
+
+SAMPLE, FULL = "paper_13265.h5", "paper_full.h5"
+DESIGNS = {SAMPLE: ["--sample", "13265"], FULL: ["--grid", "51"]}
+MEASURES = {"overall_rmse": "overall RMSE", "mean_rmse": "mean row-RMSE", "mse": "MSE"}
+SCANS = 20
+
+
+class Case(NamedTuple):
+    """One row of the table. The published figures are those that docs/results.md cites."""
+
+    store: str
+    measure: str
+    published: float | None
+    fit: dict[str, Any]
+
+
+CASES = {
+    "knn": Case(SAMPLE, "overall_rmse", 15.3e-3, {"model": "knn", "config": "paper"}),
+    "krr": Case(SAMPLE, "overall_rmse", 15.5e-3, {"model": "krr"}),
+    "ffnn": Case(SAMPLE, "mean_rmse", 7.83e-3, {"model": "ffnn"}),
+    "poles": Case(SAMPLE, "mean_rmse", None, {"model": "poles"}),
+    "dkl-svgp": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"}),
+    "knn-full": Case(FULL, "mse", 4.71e-5, {"model": "knn", "config": "paper-full"}),
+    "inverse-knn": Case(FULL, "mse", 4.19e-5, {"model": "knn", "inverse": True}),
+    "inverse-ffnn": Case(FULL, "mse", 6.29e-7, {"model": "ffnn", "inverse": True}),
+    "ffnn-large": Case(FULL, "mean_rmse", 1.93e-3, {"model": "ffnn-large"}),
+}
+
+
+def generate(store: Path, ranks: int) -> None:
+    """Make or finish a store."""
+    if store.exists() and scba.open_store(store).done.all():
+        return
+    programs = Path(sys.executable).parent
+    command = [str(programs / "scba-generate"), "-o", str(store), *DESIGNS[store.name]]
+    if ranks > 1:
+        launcher = programs / "mpirun"
+        command = [str(launcher) if launcher.exists() else "mpirun", "-n", str(ranks), *command]
+    if subprocess.run(command).returncode:
+        raise click.ClickException(f"{store} is not finished")
+
+
+def hardware(model: surrogate.Model, device: str) -> str:
+    """Name what the model was trained on."""
+    if model.iterative and (chosen := pick_device(device)).type == "cuda":
+        return torch.cuda.get_device_name(chosen)
+    return f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+
+
+def measure(name: str, folder: Path, device: str) -> dict[str, Any]:
+    """Fit one case unless its model exists, and score it."""
+    case, path = CASES[name], folder / f"{name}.safetensors"
+    store = folder / case.store
+    if not path.exists():
+        surrogate.fit(store, output=path, device=device, progress=True, **case.fit)
+    model = surrogate.load(path)
+    result = surrogate.evaluate(store, {name: model}, scans=SCANS)
+    result.write_report(folder / f"{name}.html")
+    return result.scores[name] | {"hardware": hardware(model, device)}
+
+
+def table(folder: Path) -> Table:
+    """Return the cases that are finished."""
+    rows = [["case", "spectra", "measure", "published", "measured", "training (s)", "hardware"]]
+    for name, case in CASES.items():
+        if (path := folder / f"{name}.json").exists():
+            scores = json.loads(path.read_text())
+            errors = case.published, scores["test"][case.measure]
+            rows.append(
+                [name, f"{scores['training_rows']:,}", MEASURES[case.measure]]
+                + [f"{error:.2e}" if error else "–" for error in errors]
+                + [f"{scores['training_seconds']:,.1f}", scores["hardware"]]
+            )
+    return Table("Published against measured test errors", rows)
+
+
+@click.command(cls=Command)
+@click.argument("folder", type=click.Path(path_type=Path), default="runs/reproduce")
+@click.option("--only", type=click.Choice(list(CASES)), multiple=True, help="Run just this case.")
+@click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+@click.option("--ranks", default=psutil.cpu_count(logical=False) or 1, help="Ranks of the sweeps.")
+def main(folder: Path, only: tuple[str, ...], device: str, ranks: int) -> None:
+    """Reproduce the table of docs/results.md in FOLDER."""
+    pick_device(device)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in only or CASES:
+        if not (path := folder / f"{name}.json").exists():
+            generate(folder / CASES[name].store, ranks)
+            scores = measure(name, folder, device)
+            with scba.atomic_output(path) as temporary:
+                temporary.write_text(json.dumps(scores, indent=2) + "\n")
+    click.echo(table(folder).markdown())
+
+
+if __name__ == "__main__":
+    main()

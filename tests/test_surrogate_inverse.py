@@ -1,0 +1,85 @@
+"""The paper's inverse models and its scan over t, on real spectra from a small mesh."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import toy_spectra as toy
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+from scba_cli import evaluate, fit
+
+import scba
+import surrogate
+from scba import InputError
+
+SETTINGS = scba.Settings(k_mesh=8, q_mesh=8, eta=0.2, final_eta=0.2, n_omega=151)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    path = tmp_path_factory.mktemp("inverse") / "s.h5"
+    design = scba.sobol(1000, box=scba.Box(tp=(-0.4, 0.05), tpp=(-0.05, 0.4), J=(0.3, 0.7)))
+    scba.generate(path, design, SETTINGS, k=[(0.5, 0.5)])
+    return path
+
+
+def test_spectra_are_shifted_onto_the_papers_grid_and_padded_with_zeros():
+    params, omega = toy.dataset(100).params, np.linspace(-6, 6, 301)
+    params = np.abs(params) * [-1, 1, 1]
+    energy = np.linspace(-3.748, -1.664, 100)  # the extremes of the papers' quadrant
+    data = surrogate.Dataset.from_arrays(params, toy.formula(params, omega), qp_energy=energy)
+    model = surrogate.create("inverse-knn").fit(data, validation=data)
+    assert_allclose(model.energies, np.linspace(-4.36, 9.76, 354), atol=1e-9)
+    absolute = model.energies + energy[:, None]
+    expected = toy.formula(params, absolute) * (np.abs(absolute) <= 6)
+    assert_allclose(model.shifted(data), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "options"),
+    [("knn", "dos", {}), ("ffnn", "dos", {"epochs": 60}), ("knn", (0.5, 0.5), {})],
+)
+def test_the_parameters_are_recovered_in_the_quadrant(store, name, target, options):
+    model = surrogate.fit(store, name, inverse=True, target=target, **options)
+    result = surrogate.evaluate(store, model)
+    truth = result.test.params
+    assert (truth[:, 0] < 0).all() and (truth[:, 1] > 0).all()
+    errors = model.predict(model.shifted(result.test)) - truth
+    scores = result.scores[model.name]
+    assert scores["test"]["mse"] == pytest.approx(np.mean(errors**2))
+    assert scores["parameters"]["J"]["mae"] == pytest.approx(np.abs(errors[:, 2]).mean())
+    assert scores["test"]["mse"] < 0.1 * truth.var(axis=0).mean()
+
+
+@pytest.mark.parametrize("t", [0.27, 0.45])
+def test_the_scan_finds_t_from_the_curve_alone(store, t):
+    model, params = surrogate.fit(store, "knn", inverse=True), [-0.23, 0.17, 0.42]
+    solved = scba.spectra(params, SETTINGS)
+    scan = surrogate.scan_t(model, t * (solved.omega - solved.qp_energy[0]), solved.dos[0] / t)
+    assert scan.t == pytest.approx(t, rel=0.03)
+    assert_allclose(scan.params, params, atol=0.03)
+    assert scan.misfit.min() < 0.05 * np.median(scan.misfit)
+
+
+def test_the_commands_fit_and_report_an_inverse_model(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    CliRunner().invoke(fit.main, [str(store), "--inverse", "--model", "knn", "-o", "m"])
+    result = CliRunner().invoke(evaluate.main, [str(store), "m", "--scans", "1"])
+    assert "scan: median error in t" in result.output
+    assert (tmp_path / "report.html").read_text().count("data:image/png") == 2
+
+
+def test_what_an_inverse_model_cannot_do_is_refused(store, tmp_path):
+    data = surrogate.load_data(store)
+    model = surrogate.fit(data, "knn", inverse=True)
+    with pytest.raises(InputError, match="add qp_energy"):
+        surrogate.fit(replace(data, qp_energy=None), "knn", inverse=True)
+    with pytest.raises(InputError, match="the data hold 0"):
+        surrogate.fit(data[data.params[:, 0] > 0], "knn", inverse=True)
+    with pytest.raises(InputError, match=r"shape \(N, 354\)"):
+        model.predict(data.spectra)
+    with pytest.raises(InputError, match="predicts parameters"):
+        surrogate.write_predictions(tmp_path / "out.h5", model, [0, 0, 0.4])
+    with pytest.raises(InputError, match="separately"):
+        surrogate.evaluate(data, {"a": model, "b": surrogate.fit(data, "knn")})
