@@ -62,7 +62,7 @@ def main(output: Path, dry_run: bool, **options: Any) -> None:
     job = scba.current_job()
     _handle_stop_signals(job)
     try:
-        sweep = job.lead(lambda: _sweep(options)) or ([], scba.Settings(), None)
+        sweep: tuple[Any, ...] = job.lead(lambda: _sweep(options)) or ([], scba.Settings(), None)
         if dry_run:
             job.lead(lambda: _print_plan(scba.plan(output, *sweep), job.size))
             return

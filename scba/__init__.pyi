@@ -19,6 +19,7 @@ from .mpi import current_job as current_job
 from .outputs import atomic_output as atomic_output
 from .outputs import check_output as check_output
 from .outputs import format_bytes as format_bytes
+from .outputs import require_disk as require_disk
 from .points import read_points as read_points
 from .progress import format_seconds as format_seconds
 from .settings import PRESETS as PRESETS

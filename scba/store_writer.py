@@ -9,7 +9,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .cost import as_momenta
 from .design import NAMES, Design, as_design
 from .errors import InputError
 from .outputs import PathLike, atomic_output, require_disk
@@ -75,7 +76,7 @@ class RowFile:
     """Direct access to the rows of a store's datasets. It is safe to use from several threads."""
 
     def __init__(self, path: Path, layout: Layout) -> None:
-        self.size, self._results = len(layout.design), list(layout.results)
+        self._path, self.size, self._results = path, len(layout.design), list(layout.results)
         with open_hdf5(path) as file:
             self._places = {
                 name: (
@@ -108,21 +109,23 @@ class RowFile:
         array = np.ascontiguousarray(values, row.base)
         if array.shape[1:] != row.shape or start + len(array) > self.size:
             raise ValueError(f"an array of shape {array.shape} does not fit {name} at row {start}")
-        data, offset = array.reshape(-1).view(np.uint8), offset + start * row.itemsize
+        data, offset = array.reshape(-1).view(np.uint8).data, offset + start * row.itemsize
         while len(data):
             written = os.pwrite(self._descriptor, data, offset)
             data, offset = data[written:], offset + written
 
     def commit(self, blocks: Sequence[tuple[int, Block]]) -> None:
         """Write blocks of results, each from its first row, and mark them once they are on disk."""
-        for start, block in blocks:
-            for name in self._results:
-                if name in block:
+        try:
+            for start, block in blocks:
+                for name in self._results:
                     self.write(name, start, block[name])
-        os.fsync(self._descriptor)
-        for start, block in blocks:
-            self.write("done", start, np.ones(np.shape(block["dos"])[0], bool))
-        os.fsync(self._descriptor)
+            os.fsync(self._descriptor)
+            for start, block in blocks:
+                self.write("done", start, np.ones(np.shape(block["dos"])[0], bool))
+            os.fsync(self._descriptor)
+        except OSError as error:
+            raise InputError(f"cannot write {self._path}: {error.strerror}") from error
 
     def clear(self) -> None:
         """Fill all results with NaN and all marks with false, which claims their disk space."""
@@ -205,14 +208,6 @@ def write_store(
             rows.write("done", 0, np.ones(rows.size, bool))
 
 
-def as_momenta(k: ArrayLike | None) -> NDArray[np.float64]:
-    """Return momenta as a (K, 2) array, with K = 0 for none."""
-    momenta = np.atleast_2d(np.asarray([] if k is None else k, float))
-    if momenta.size and momenta.shape[1:] != (2,):
-        raise InputError(f"expected rows of (kx, ky); got an array of shape {momenta.shape}")
-    return momenta.reshape(-1, 2)
-
-
 def _numbered(blocks: Iterable[Block], size: int) -> Iterator[tuple[int, Block]]:
     start = 0
     for block in blocks:
@@ -222,12 +217,19 @@ def _numbered(blocks: Iterable[Block], size: int) -> Iterator[tuple[int, Block]]
         raise ValueError(f"got {start} spectra for {size} points")
 
 
+def _program_version() -> str:
+    try:
+        return version("scba-surrogate")
+    except PackageNotFoundError:  # run from a source tree that was never installed
+        return "unknown"
+
+
 def _attributes(layout: Layout) -> dict[str, Any]:
     attrs = dict(
         layout.attrs,
         format=FORMAT,
         format_version=FORMAT_VERSION,
-        program_version=version("scba-surrogate"),
+        program_version=_program_version(),
         source=layout.source,
         design=layout.design.description.encode(errors="replace").decode(),
     )

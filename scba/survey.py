@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,8 +87,8 @@ def survey_store(store: Store) -> Survey:
     for chunk in store.chunks():
         finite = np.isfinite(chunk.dos).all(axis=1)
         finite &= np.isfinite(chunk.spectral_function).all(axis=(1, 2))
-        rows, not_finite = rows + len(finite), not_finite + int((~finite).sum())
-        quantities = {
+        rows, not_finite = rows + len(chunk.dos), not_finite + int((~finite).sum())
+        quantities: dict[str, Any] = {
             "tp": chunk.params[:, 0],
             "tpp": chunk.params[:, 1],
             "J": chunk.params[:, 2],

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import batch
-from .cost import estimate
-from .design import Design, as_design
+from .cost import as_momenta, estimate
+from .design import CHUNK, Design, as_design
 from .dispatch import COMMIT_BYTES, Committer, Queue, coordinate, work
 from .errors import InputError, require_memory
 from .lock import sole_writer
@@ -19,7 +19,7 @@ from .outputs import PathLike, check_writable, replacing, require_disk
 from .progress import Progress
 from .settings import Settings
 from .store import QUASIPARTICLE, SOLVER, Store, open_hdf5, open_store
-from .store_writer import Layout, RowFile, as_momenta, create
+from .store_writer import Layout, RowFile, create
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def generate(
 
         file, momenta = job.lead(prepare) or (None, None)
         with job.failing_together(), held:
-            solve = job.share(partial(_solve, settings=settings, k=momenta))
+            solve = job.share(partial(solve_batch, settings=settings, k=momenta))
             if file is None:
                 work(job, solve)
             else:
@@ -90,7 +90,8 @@ def generate(
         return job.share(open_store(path) if job.rank == 0 else None)  # type: ignore[return-value]
 
 
-def _solve(params: NDArray, settings: Settings, k: NDArray | None) -> dict[str, NDArray]:
+def solve_batch(params: NDArray, settings: Settings, k: NDArray | None) -> dict[str, NDArray]:
+    """Return the arrays that a store keeps for these points."""
     spectra = batch.spectra(params, settings, k)
     if (bad := ~np.isfinite(spectra.dos).all(axis=1)).any():
         raise FloatingPointError(f"the spectrum at {params[bad][0].tolist()} is not finite")
@@ -104,7 +105,7 @@ def _prepare(path: Path, layout: Layout, settings: Settings, ranks_here: int) ->
     unfinished.unlink(missing_ok=True)  # left by a run that was killed while it made the store
     needs = _plan(path, layout, settings)
     require_memory(
-        needs.rank_bytes + (ranks_here - 1) * _solver_share(layout, settings),
+        ranks_here * (needs.rank_bytes - estimate([], settings).memory),  # beyond idle ranks
         f"running {ranks_here} rank{'s' * (ranks_here > 1)} on this machine",
         "use fewer ranks on each machine, or a smaller mesh",
     )
@@ -114,10 +115,6 @@ def _prepare(path: Path, layout: Layout, settings: Settings, ranks_here: int) ->
                 create(unfinished, layout)
         except OSError as error:
             raise InputError(f"cannot create {path}: {error.strerror or error}") from error
-
-
-def _solver_share(layout: Layout, settings: Settings) -> float:
-    return estimate(next(layout.design.chunks())[0], settings, layout.k).memory
 
 
 def _plan(path: Path, layout: Layout, settings: Settings) -> Plan:
@@ -132,8 +129,12 @@ def _plan(path: Path, layout: Layout, settings: Settings) -> Plan:
         done = 0
         require_disk(path, layout.file_bytes)
     seconds = memory = 0.0
-    for params in layout.design.chunks():
-        cost = estimate(params, settings, layout.k)
+    for n, params in enumerate(layout.design.chunks()):
+        try:
+            cost = estimate(params, settings, layout.k)
+        except InputError as error:
+            skipped = f"after the first {n * CHUNK:,} points, " if n else ""
+            raise InputError(f"{skipped}{error}") from None
         seconds, memory = seconds + cost.seconds, max(memory, cost.memory)
     size = len(layout.design)
     return Plan(size, done, seconds * (1 - done / size), memory, layout.file_bytes)

@@ -72,28 +72,31 @@ class Table:
 
     def column(self, key: str | int) -> NDArray[np.float64]:
         """Return a column, with NaN for missing values. Text in it is an error."""
-        index = self._index(key)
+        index = self.number(key) - 1
         if index in self.faults:
             raise InputError(f"{self.path}, {self.label(key)}, {self.faults[index]}")
         return self.values[:, index].copy()
 
     def label(self, key: str | int) -> str:
         """Return a column's number and name, such as ``column 2 (counts)``."""
-        index = self._index(key)
+        index = self.number(key) - 1
         return f"column {index + 1}" + (f" ({self.names[index]})" if self.names[index] else "")
 
     def unit(self, key: str | int) -> str:
         """Return the unit in a column's name, as in ``E (eV)`` or ``BE/eV``; it may be empty."""
-        return split_unit(self.names[self._index(key)])[1]
+        return split_unit(self.names[self.number(key) - 1])[1]
 
-    def _index(self, key: str | int) -> int:
+    def number(self, key: str | int) -> int:
+        """Return the number of a column. A name may be in any case, and without its unit."""
         wanted = str(key).strip()
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
-            return int(wanted) - 1
+            return int(wanted)
         bare = [split_unit(name)[0] for name in self.names]
         for fold in (str, str.casefold):
             for names in (self.names, bare):
-                found = [n for n, name in enumerate(names) if name and fold(name) == fold(wanted)]
+                found = [
+                    n for n, name in enumerate(names, 1) if name and fold(name) == fold(wanted)
+                ]
                 if len(found) == 1:
                     return found[0]
                 if found:

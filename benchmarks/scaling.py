@@ -1,0 +1,207 @@
+"""How the sweep scales: two ranks against one, memory, and how many ranks rank 0 can feed.
+
+    python -m benchmarks.scaling            # about a minute
+    python -m benchmarks.scaling --large    # 16 ranks, and sweeps of up to a million points
+
+The feed rate is measured on the real rank 0, which solves ``paper`` spectra and commits to a real
+store. Its other ranks are played by one process, which answers with canned spectra.
+"""
+
+import argparse
+import heapq
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import scba
+
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+SMALL = "--preset lorentzian --k-mesh 8"
+SPECTRUM_SECONDS = 0.02
+PLAYED_RANKS = 1000
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float  # the peak resident memory of the largest process
+    output: str
+
+
+def launch(ranks: int, *command: str) -> Run:
+    start = time.perf_counter()
+    env = {**os.environ, "PATH": PATH, "OMP_NUM_THREADS": "1"}
+    with subprocess.Popen(
+        ["mpirun", "-n", str(ranks), *command],
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(output)
+    return Run(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output)
+
+
+def sweep(path: Path, ranks: int, options: str) -> Run:
+    path.unlink(missing_ok=True)
+    return launch(ranks, "scba-generate", "-o", str(path), *options.split())
+
+
+def report(what: str, figure: str) -> None:
+    print(f"| {what} | {figure} |", flush=True)
+
+
+def speed_up(path: Path, points: int) -> None:
+    sweep(path, 1, "--sample 1")  # compile
+    runs, rates = {}, {}
+    for ranks in (1, 2):
+        start_up = sweep(path, ranks, f"--sample {ranks}")
+        runs[ranks] = run = sweep(path, ranks, f"--sample {points}")
+        rates[ranks] = (points - ranks) / (run.seconds - start_up.seconds)
+        report(
+            f"{points:,} `paper` spectra, `mpirun -n {ranks}`",
+            f"{run.seconds:.1f} s, of which {start_up.seconds:.1f} s start-up; "
+            f"{rates[ranks]:.1f} spectra/s; {run.megabytes:.0f} MB a rank",
+        )
+    report(
+        "Two ranks against one",
+        f"{rates[2] / rates[1]:.2f}× ({runs[1].seconds / runs[2].seconds:.2f}× with start-up)",
+    )
+
+
+def feed_rate(path: Path, points: int) -> None:
+    def played(wait: str) -> list[float]:
+        path.unlink(missing_ok=True)
+        arguments = ["--play", wait, str(path), "--feed-points", str(points)]
+        run = launch(2, sys.executable, "-m", "benchmarks.scaling", *arguments)
+        return [float(word) for word in run.output.split()]
+
+    rate, _ = played("0")
+    report(f"Rank 0 hands out and commits {points:,} spectra", f"{rate:,.0f} spectra/s")
+    report(
+        f"Ranks that this feeds, at {1000 * SPECTRUM_SECONDS:.0f} ms a spectrum (projected)",
+        f"{rate * SPECTRUM_SECONDS:,.0f}",
+    )
+    rate, busy = played("1")
+    report(
+        f"{PLAYED_RANKS:,} played ranks that each take {1000 * SPECTRUM_SECONDS:.0f} ms a spectrum",
+        f"{rate:,.0f} spectra/s from start to end; busy {busy:.1%} of the time on full batches",
+    )
+
+
+def play(path: Path, points: int, wait: bool) -> None:
+    """Run on two ranks: the real rank 0, and a stand-in for all the others."""
+    from mpi4py import MPI
+
+    from scba import dispatch, store_writer
+    from scba.sweep import solve_batch
+
+    settings, job = scba.Settings(), scba.Job(MPI.COMM_WORLD)
+    solve = partial(solve_batch, settings=settings, k=None)
+    example = solve(scba.sample(1).params)
+    layout = store_writer.Layout(scba.sobol(points), settings, settings.omega, np.empty((0, 2)))
+    job.lead(lambda: store_writer.create(path, layout))
+    if job.rank:
+        job.send(0, answer(MPI.COMM_WORLD, example, wait))
+        return
+    job.size, start = PLAYED_RANKS + 1, time.perf_counter()
+    with store_writer.RowFile(path, layout) as file, dispatch.Committer(file, int) as committer:
+        dispatch.coordinate(job, dispatch.Queue(file, job.size), committer, solve)
+    seconds = time.perf_counter() - start
+    assert scba.open_store(path).count == points
+    job.send(1, None)
+    print(points / seconds, job.receive())
+
+
+def answer(comm, example: dict, wait: bool) -> float:
+    """Play the ranks, and return the share of their time that full batches spent being solved."""
+    from scba.dispatch import BATCH_SECONDS, Result
+
+    due = [(0.0, -n, 0) for n in range(PLAYED_RANKS, 0, -1)]  # (time, first row, rows)
+    sent, active, solving, waiting = [], PLAYED_RANKS, 0.0, 0.0
+    canned = {name: np.repeat(rows, 200, axis=0) for name, rows in example.items()}
+    while active:
+        while due and due[0][0] <= time.perf_counter() and len(sent) < 32:
+            ready, start, rows = heapq.heappop(due)
+            arrays = {name: values[:rows] for name, values in canned.items()}
+            result = Result(start, arrays, rows * SPECTRUM_SECONDS) if rows else None
+            sent.append((ready, rows, comm.isend((1, result), 0)))
+        if message := comm.improbe():
+            batch, now = message.recv()[1], time.perf_counter()
+            ready, rows, request = sent.pop(0)
+            request.wait()
+            if rows * SPECTRUM_SECONDS >= BATCH_SECONDS:
+                solving, waiting = solving + rows * SPECTRUM_SECONDS, waiting + now - ready
+            if batch:
+                rows = len(batch.params)
+                heapq.heappush(due, (now + wait * rows * SPECTRUM_SECONDS, batch.start, rows))
+            active -= batch is None
+    comm.recv(source=0)
+    return solving / max(solving + waiting, 1e-9)
+
+
+def many_ranks(path: Path) -> None:
+    results = []
+    for ranks in (1, 16):
+        sweep(path, ranks, "--sample 200 --k 0.5,0.5")
+        spectra = scba.open_store(path).read()
+        results.append([array.tobytes() for array in vars(spectra).values()])
+    report(
+        "200 `paper` spectra, 16 ranks against 1",
+        "identical" if results[0] == results[1] else "DIFFERENT",
+    )
+
+
+def sizes(path: Path, ranks: int) -> None:
+    for points in (1, 10_000, 100_000, 1_000_000):
+        options = f"{SMALL} --grid 101 --sample {points}"
+        run = sweep(path, ranks, options)
+        resume = launch(ranks, "scba-generate", "-o", str(path), *options.split())
+        inspect = launch(1, "scba-inspect", str(path))
+        report(
+            f"{points:,} points, `{SMALL}`, {ranks} ranks",
+            f"{run.seconds:.1f} s, {run.megabytes:.0f} MB a rank; run again {resume.seconds:.1f} s; "
+            f"`scba-inspect` {inspect.seconds:.1f} s, {inspect.megabytes:.0f} MB",
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--points", type=int, default=600, help="spectra for the speed-up")
+    parser.add_argument(
+        "--feed-points", type=int, default=400_000, help="spectra for the feed rate"
+    )
+    parser.add_argument("--large", action="store_true", help="run the long checks instead")
+    parser.add_argument("--ranks", type=int, default=2, help="ranks for the large sweeps")
+    parser.add_argument("--play", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.play:
+        play(Path(options.play[1]), options.feed_points, options.play[0] == "1")
+        return
+    if not shutil.which("mpirun", path=PATH):
+        sys.exit("this benchmark needs mpirun")
+    Path("runs").mkdir(exist_ok=True)
+    print("| Sweep | Result |\n|---|---|")
+    with tempfile.TemporaryDirectory(dir="runs") as folder:
+        path = Path(folder) / "scaling.h5"
+        if options.large:
+            many_ranks(path)
+            sizes(path, options.ranks)
+        else:
+            speed_up(path, options.points)
+            feed_rate(path, options.feed_points)
+
+
+if __name__ == "__main__":
+    main()
