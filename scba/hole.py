@@ -3,14 +3,12 @@
 Energies are in units of t and ascend; momenta are rows of (kx, ky) in units of π.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-from numpy.typing import NDArray
 
 from .settings import Settings
 from .solver import steps
-from .solver.mesh import Floats, Integers, locate, mesh
+from .solver.lattice import Field
+from .solver.mesh import Floats, Mesh, locate, mesh
 from .solver.self_energy import SelfEnergy, bare_band
 
 
@@ -27,34 +25,41 @@ class Hole:
     def bare(self, k: Floats) -> Floats:
         return bare_band(self.params[0], self.params[1], *np.cos(np.pi * k.T))
 
-    def sigma(self, k: Floats, omega: Floats) -> NDArray[np.complex64]:
+    def sigma(self, k: Floats, omega: Floats) -> Field:
         result = np.empty((len(k), len(omega)), np.complex64)
-        for solved, which, points in self._solutions(k):
-            result[which] = solved.at(omega, points)
+        for where, which, points in locate(k, self.settings.k_mesh, self.settings.q_mesh):
+            distinct, copies = np.unique(points, return_inverse=True)
+            result[which] = self._solved(where, self.on_mesh.top).at(omega, distinct)[copies]
         return result
 
-    def green(self, k: Floats, omega: Floats) -> NDArray[np.complex64]:
-        inverse = -self.sigma(k, omega)
+    def green(self, k: Floats, omega: Floats) -> Field:
+        return self.dyson(k, omega, self.sigma(k, omega))
+
+    def dyson(self, k: Floats, omega: Floats, sigma: Field) -> Field:
+        """G = 1 / (ω + iη_final − ε_k − Σ)."""
+        inverse = -sigma
         inverse += omega + 1j * self.settings.final_eta
         inverse -= self.bare(k)[:, None]
         return np.reciprocal(inverse, out=inverse)
 
     def lowest_roots(self, k: Floats) -> Floats:
         """E, Z and −Im Σ at the lowest root of ω − ε − Re Σ, even if it lies above the window."""
+        tp, tpp, J = self.params
+        ceiling = steps.spectrum_edges(tp, tpp)[1] + 4 * J + 1
         result = np.empty((3, len(k)))
-        for solved, which, points in self._solutions(k):
-            result[:, which] = solved.lowest_roots(points)
-            if np.isnan(result[0, which]).any():
-                tp, tpp, J = self.params
-                top = steps.spectrum_edges(tp, tpp)[1] + 4 * J + 1
-                whole = SelfEnergy(self.params, solved.mesh, self.settings, top)
-                result[:, which] = whole.lowest_roots(points)
+        for where, which, points in locate(k, self.settings.k_mesh, self.settings.q_mesh):
+            top = self.settings.omega_max
+            if where.shifted:  # stop soon after the roots of the nearest points of the mesh
+                spacing = 2 / self.settings.k_mesh
+                top = self.lowest_roots((k[which] / spacing).round() * spacing)[0].max() + 0.2
+            distinct, copies = np.unique(points, return_inverse=True)
+            roots = self._solved(where, top).lowest_roots(distinct)
+            if np.isnan(roots).any():
+                roots = self._solved(where, ceiling).lowest_roots(distinct)
+            result[:, which] = roots[:, copies]
         return result
 
-    def _solutions(self, k: Floats) -> Iterator[tuple[SelfEnergy, Integers, Integers]]:
-        settings = self.settings
-        for where, which, points in locate(k, settings.k_mesh, settings.q_mesh):
-            if where.size == settings.k_mesh and not any(axis.shift for axis in where.axes):
-                yield self.on_mesh, which, points
-            else:
-                yield SelfEnergy(self.params, where, settings, settings.omega_max), which, points
+    def _solved(self, where: Mesh, top: float) -> SelfEnergy:
+        if not where.shifted and top <= self.on_mesh.top:
+            return self.on_mesh
+        return SelfEnergy(self.params, where, self.settings, top)

@@ -37,7 +37,9 @@ def _tile(out: Field, a: Field, b: Field, row: int, column: int, depth: int, vec
 
 
 @kernel
-def _product(out: Field, a: Field, b: Field, rows: int, columns: int, depth: int, lower: bool):
+def _product(
+    out: Field, a: Field, b: Field, rows: int, columns: int, depth: int, lower: bool
+) -> None:
     """``out = a · b``, where one of the two is real; `lower` says that `a` is triangular."""
     for row in range(0, rows, TILE_ROWS):
         reach = min(depth, row + TILE_ROWS) if lower else depth

@@ -105,7 +105,7 @@ class Mesh:
     """A square mesh of `size` × `size` momenta, moved by `shift` (in radians)."""
 
     def __init__(self, size: int, shift: tuple[float, float]) -> None:
-        self.size = size
+        self.size, self.shifted = size, any(shift)
         self.axes = ax, ay = Axis(size, shift[0]), Axis(size, shift[1])
         self.triangular = ax == ay
         kept = self._kept(len(ax.k), len(ay.k))
@@ -238,6 +238,8 @@ def locate(k: Floats, k_mesh: int, q_mesh: int) -> Iterator[tuple[Mesh, Integers
     if on_mesh.any():
         whole = mesh(k_mesh)
         yield whole, np.flatnonzero(on_mesh), whole.point_index(*n[on_mesh].round().astype(int).T)
+    if on_mesh.all():
+        return
     (others,) = np.nonzero(~on_mesh)
     n = k[others] * q_mesh / 2
     # Mirror and swap the axes so that equivalent momenta share a shift.

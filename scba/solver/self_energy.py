@@ -43,7 +43,7 @@ class SelfEnergy:
 
     def __init__(self, params: Floats, mesh: Mesh, settings: Settings, top: float) -> None:
         tp, tpp, self._J = map(float, params)
-        self.mesh, self._settings, self._top = mesh, settings, top
+        self.mesh, self._settings, self.top = mesh, settings, top
         self.bare = bare_band(tp, tpp, *mesh.cos)
         self._bare = aligned(len(self.bare))
         self._bare[:] = self.bare
@@ -68,7 +68,7 @@ class SelfEnergy:
         known = padded(taps.last, BLOCK)
         origin = settings.omega_min
         start = origin + (math.floor((energy - origin) / step) - known + 1) * step
-        rows = math.ceil((self._top - start) / step) + NODES // 2 + 2
+        rows = math.ceil((self.top - start) / step) + NODES // 2 + 2
         sigma = aligned(rows, 2 * mesh.block, zero=False)
         self._resample(start + step * np.arange(known), sigma)
 
@@ -124,7 +124,7 @@ class SelfEnergy:
     def lowest_roots(self, points: Integers) -> Floats:
         """E, Z and −Im Σ at the lowest root of ω − ε − Re Σ for each point; NaN if above `top`."""
         result = np.full((3, len(points)), np.nan)
-        highs = [stretch.lowest for stretch in self.stretches[1:]] + [self._top]
+        highs = [stretch.lowest for stretch in self.stretches[1:]] + [self.top]
         for s, high in zip(self.stretches, highs, strict=True):
             rows = math.floor((s.lowest - s.start) / s.step), math.ceil((high - s.start) / s.step)
             _roots(s.sigma, s.start, s.step, s.depth, rows, self.bare, points, result)

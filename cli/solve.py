@@ -1,0 +1,132 @@
+"""``scba-solve``: one Hamiltonian, with its spectra, band, plots and tables."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .common import SOLVER_FIELDS, Command, solver_options
+
+if TYPE_CHECKING:
+    from scba import Solution
+
+_HDF5 = (".h5", ".hdf5", ".nc")
+_DEFAULT_PATH = "G,M,X,G"
+
+
+def _files(*names: str, help: str) -> Callable[..., Any]:
+    return click.option(*names, type=Path, multiple=True, metavar="FILE", help=help)
+
+
+@click.command(cls=Command)
+@click.option("--tp", type=float, default=0.0, help="Second-neighbour hopping t′.")
+@click.option("--tpp", type=float, default=0.0, help="Third-neighbour hopping t″.")
+@click.option("--J", "J", type=float, required=True, help="Exchange.")
+@click.option("--t", type=float, help="Nearest-neighbour hopping, in --unit.")
+@click.option(
+    "--unit",
+    type=click.Choice(["t", "eV", "meV"], case_sensitive=False),
+    default="t",
+    metavar="[t|eV|meV]",
+    help="The unit of every energy, given or returned.",
+)
+@click.option(
+    "--axis",
+    type=click.Choice(["hole", "e-ef", "binding"], case_sensitive=False),
+    default="hole",
+    help="The last two start from the top of the valence band.",
+)
+@click.option("--resolution", type=float, default=0.0, metavar="FWHM", help="Gaussian broadening.")
+@click.option("--path", help=f"Points to join, such as G,(0.5,0),S.  [default: {_DEFAULT_PATH}]")
+@click.option("--k", multiple=True, metavar="KX,KY", help="A momentum in units of π, or its name.")
+@click.option("--whole-mesh", is_flag=True, help="Put every momentum of the mesh in the HDF5 file.")
+@click.option("--preset", type=click.Choice(["paper", "lorentzian"]), help="A sweep's settings.")
+@solver_options
+@click.option("--check", is_flag=True, help="Measure the error on a finer mesh and step.")
+@_files("-o", "--output", help="All results (.h5), or A at the momenta (.csv).")
+@_files("--plot", help="The intensity map along the path, or the EDCs at --k.")
+@_files("--edc", help="A against energy at each momentum.")
+@_files("--dos", help="The density of states.")
+@_files("--cut", help="A over the zone at --cut-energy.")
+@click.option("--cut-energy", type=float, help="[default: J/2 into the band]")
+@_files("--band", help="E, Z and damping at each momentum (.csv).")
+def main(**options: Any) -> None:
+    """Solve the t-t′-t″-J model for one hole, and print a summary.
+
+    By default both meshes are 128, η is 0.05 t, and the window holds the whole spectrum. The
+    named momenta are G (0,0), X (π,0), M (π,π) and S (π/2,π/2). A plot's FILE may be PNG, PDF
+    or SVG, or CSV for the plotted numbers; repeat an option to get several.
+    """
+    import scba
+
+    if options["k"] and options["path"]:
+        raise click.UsageError("give either --k or --path")
+    points = scba.parse_momenta(options["k"] or options["path"] or _DEFAULT_PATH)
+    _check_outputs(options)
+    names = ("tp", "tpp", "J", "t", "unit", "axis", "resolution", "preset", "window")
+    solution = scba.solve(**{name: options[name] for name in (*names, *SOLVER_FIELDS)})
+    k = points if options["k"] else solution.path(points)
+    _write(solution, k, options)
+    click.echo(scba.summary(solution, points if options["k"] else None, options["check"]))
+
+
+def _check_outputs(options: dict[str, Any]) -> None:
+    import scba
+
+    if options["cut_energy"] is not None and not options["cut"]:
+        raise click.UsageError("--cut-energy needs --cut FILE")
+    if options["whole_mesh"] and all(_is_csv(file) for file in options["output"]):
+        raise click.UsageError("--whole-mesh needs -o FILE.h5")
+    taken: list[Path] = []
+    for name in ("output", "plot", "edc", "dos", "cut", "band"):
+        for file in options[name]:
+            if _is_csv(file) or (name == "output" and file.suffix.lower() in _HDF5):
+                scba.check_output(file, taken)
+            elif name in ("output", "band"):
+                endings = ".h5 or .csv" if name == "output" else ".csv"
+                raise click.UsageError(f"the name of --{name} must end with {endings}; got {file}")
+            else:
+                scba.check_figure(file, taken)
+            taken.append(file)
+
+
+def _write(solution: "Solution", k: Any, options: dict[str, Any]) -> None:
+    import scba
+
+    cut = options["cut_energy"]
+    if cut is None and options["cut"]:
+        axis = solution.axis
+        cut = solution.band_minimum.energy + axis.sign * axis.t * solution.params[2] / 2
+    views = {  # the names of the plot and the table, and their argument
+        "cut": ("plot_constant_energy", "constant_energy_table", cut),
+        "plot": ("plot_edcs" if options["k"] else "plot_path", "spectra_table", k),
+        "edc": ("plot_edcs", "spectra_table", k),
+        "dos": ("plot_dos", "spectra_table", None),
+        "band": ("", "band_table", k),
+        "output": ("", "spectra_table", k),
+    }
+    for name, (plot, table, argument) in views.items():
+        arguments = (solution,) if argument is None else (solution, argument)
+        for file in options[name]:
+            if _is_csv(file):
+                scba.save_table(getattr(scba, table)(*arguments), file)
+            elif plot:
+                _save_plot(partial(getattr(scba, plot), *arguments), file)
+            else:
+                scba.save_solution(solution, file, None if options["whole_mesh"] else k)
+
+
+def _save_plot(draw: Callable[..., Any], file: Path) -> None:
+    from matplotlib.figure import Figure
+
+    import scba
+
+    figure = Figure((5.6, 4.2), layout="constrained")
+    draw(ax=figure.subplots())
+    scba.save_figure(figure, file)
+
+
+def _is_csv(file: Path) -> bool:
+    return file.suffix.lower() == ".csv"
