@@ -24,7 +24,7 @@ import numpy as np
 import scba
 
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-SMALL = "--preset lorentzian --k-mesh 8"
+SMALL = "--preset lorentzian --k-mesh 8 --eta 0.3"
 SPECTRUM_SECONDS = 0.02
 PLAYED_RANKS = 1000
 
@@ -132,7 +132,7 @@ def answer(comm, example: dict, wait: bool) -> float:
     sent, active, solving, waiting = [], PLAYED_RANKS, 0.0, 0.0
     canned = {name: np.repeat(rows, 200, axis=0) for name, rows in example.items()}
     while active:
-        while due and due[0][0] <= time.perf_counter() and len(sent) < 32:
+        while due and due[0][0] <= time.perf_counter() and len(sent) < 256:
             ready, start, rows = heapq.heappop(due)
             arrays = {name: values[:rows] for name, values in canned.items()}
             result = Result(start, arrays, rows * SPECTRUM_SECONDS) if rows else None
@@ -163,15 +163,15 @@ def many_ranks(path: Path) -> None:
     )
 
 
-def sizes(path: Path, ranks: int) -> None:
-    for points in (1, 10_000, 100_000, 1_000_000):
+def sizes(path: Path, ranks: int, most: int) -> None:
+    for points in (1, most // 100, most // 10, most):
         options = f"{SMALL} --grid 101 --sample {points}"
         run = sweep(path, ranks, options)
         resume = launch(ranks, "scba-generate", "-o", str(path), *options.split())
         inspect = launch(1, "scba-inspect", str(path))
         report(
             f"{points:,} points, `{SMALL}`, {ranks} ranks",
-            f"{run.seconds:.1f} s, {run.megabytes:.0f} MB a rank; run again {resume.seconds:.1f} s; "
+            f"{run.seconds:.1f} s, {run.megabytes:.0f} MB a rank; again {resume.seconds:.1f} s; "
             f"`scba-inspect` {inspect.seconds:.1f} s, {inspect.megabytes:.0f} MB",
         )
 
@@ -184,6 +184,7 @@ def main() -> None:
     )
     parser.add_argument("--large", action="store_true", help="run the long checks instead")
     parser.add_argument("--ranks", type=int, default=2, help="ranks for the large sweeps")
+    parser.add_argument("--most", type=int, default=1_000_000, help="points in the largest")
     parser.add_argument("--play", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.play:
@@ -197,7 +198,7 @@ def main() -> None:
         path = Path(folder) / "scaling.h5"
         if options.large:
             many_ranks(path)
-            sizes(path, options.ranks)
+            sizes(path, options.ranks, options.most)
         else:
             speed_up(path, options.points)
             feed_rate(path, options.feed_points)

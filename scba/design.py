@@ -173,8 +173,8 @@ def _shuffled(rows: NDArray, total: int, seed: int) -> NDArray[np.int64]:
     return values.astype(np.int64)
 
 
-def _mixed(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Return the SplitMix64 hash of each integer."""
+def _mixed(x: NDArray) -> NDArray:
+    """Return the SplitMix64 hash of each unsigned 64-bit integer."""
     x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> 31)

@@ -1,7 +1,8 @@
 """Share a store's unfinished rows among the ranks, and commit what comes back.
 
 A rank returns a batch and gets the next in reply, so a fast rank does more. Batches are sized to
-take about a second, whatever a spectrum costs, so rank 0 hears from each rank once a second.
+take about a second, whatever a spectrum costs, and longer if the ranks are so many that rank 0
+would otherwise hear from them more than 2,000 times a second.
 
 Rank 0's main thread only passes messages. Its share of the solving runs on a second thread and its
 writes on a third, both without the GIL, so no rank waits for either.
@@ -23,7 +24,8 @@ from .store_writer import RowFile
 BATCH_SECONDS = 1.0
 COMMIT_SECONDS = 1.0
 COMMIT_BYTES = 2**25
-_GROWTH = 4
+_MESSAGES_PER_SECOND = 2000
+_GROWTH = 16
 _POLL_SECONDS = 0.005
 _MASK_ROWS = 2**20
 
@@ -79,14 +81,12 @@ class Queue:
     def _batch_size(self, last: Result | None) -> int:
         if last is None:
             return 1
-        seconds = BATCH_SECONDS * max(1, self._ranks / 1000)
-        limits = (
-            last.rows * seconds / max(last.seconds, 1e-9),
-            last.rows * BLOCK_BYTES / last.nbytes,
-            last.rows * _GROWTH,
-            self.remaining / (2 * self._ranks),  # so that all ranks finish together
-        )
-        return math.ceil(min(limits))
+        rate = last.rows / max(last.seconds, 1e-9)
+        shortest = self._ranks / _MESSAGES_PER_SECOND
+        # Batches shrink near the end, so that all ranks finish together.
+        wanted = min(rate * BATCH_SECONDS, self.remaining / (2 * self._ranks))
+        most = last.rows * min(_GROWTH, BLOCK_BYTES / last.nbytes)
+        return math.ceil(min(max(wanted, rate * shortest), most))
 
     def _unfinished(self) -> Iterator[tuple[int, int]]:
         for first in range(0, self._file.size, _MASK_ROWS):
@@ -141,7 +141,7 @@ class Committer:
             self._writing = None
 
     def _commit(self, results: list[Result]) -> int:
-        self._file.commit([(result.start, result.arrays) for result in results])
+        self._file.commit(_joined(results))
         return sum(result.rows for result in results)
 
 
@@ -178,6 +178,22 @@ def work(job: Job, solve: Solve) -> None:
     job.send(0, None)
     while batch := job.receive():
         job.send(0, _solved(batch, solve))
+
+
+def _joined(results: list[Result]) -> list[tuple[int, dict[str, NDArray]]]:
+    """Join neighbouring results, since a few large writes cost far less than many small ones."""
+    runs: list[list[Result]] = []
+    for result in sorted(results, key=lambda result: result.start):
+        if not runs or runs[-1][-1].start + runs[-1][-1].rows != result.start:
+            runs.append([])
+        runs[-1].append(result)
+    return [
+        (
+            run[0].start,
+            {name: np.concatenate([r.arrays[name] for r in run]) for name in run[0].arrays},
+        )
+        for run in runs
+    ]
 
 
 def _solved(batch: Batch, solve: Solve) -> Result:

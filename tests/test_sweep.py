@@ -87,13 +87,13 @@ def test_rows_are_synced_before_they_are_marked(path, monkeypatch):
     assert marked[0] == set() and marked[-1] == set(range(30))
 
 
-@pytest.mark.parametrize("writes", [0, 4, 7, 9, 14, 20])
+@pytest.mark.parametrize("writes", [0, 4, 7, 9, 12, 13, 18])
 def test_a_disk_that_fills_at_any_write_loses_nothing(path, monkeypatch, writes):
     pwrite, allowed = os.pwrite, iter(range(writes))
 
     def write(descriptor, data, offset):
         if next(allowed, None) is None:
-            pwrite(descriptor, data[: len(data) // 2] * (len(data) > 30), offset)
+            pwrite(descriptor, data[: len(data) // 2], offset)
             raise OSError(errno.ENOSPC, "No space left on device")
         return pwrite(descriptor, data, offset)
 
@@ -181,7 +181,7 @@ def test_a_thousand_ranks_send_about_one_message_a_second_and_finish_together():
         rows[rank], messages = rows[rank] + count, messages + 1
     seconds = 0.02 * EmptyStore.size / 1000
     assert rows.total() == EmptyStore.size and messages / 1000 < 1.5 * seconds
-    assert max(rows.values()) < 1.03 * min(rows.values())
+    assert 0.02 * max(rows.values()) < seconds + dispatch.BATCH_SECONDS
 
 
 def test_the_command_keeps_the_order_of_a_points_file(command, tmp_path):
