@@ -21,7 +21,7 @@ from .sources import Source
 _SEARCH_POINTS = 500
 _CLIMB_POINTS = 5000
 # Starts, and the steps that each gets before the field is thinned.
-_HEATS = ((96, 6), (32, 12), (12, 60))
+_HEATS = ((96, 3), (56, 4), (28, 10), (12, 60))
 _FINALISTS = 4
 _SAME_MINIMUM = 0.01
 

@@ -28,7 +28,6 @@ from .parameters import (
 from .sources import Source
 
 FWHM2_PER_VARIANCE = 8 * math.log(2)
-_RATIO_STEP = 1.5e-4
 _UPSAMPLING = 2
 
 
@@ -76,10 +75,10 @@ class Forward:
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         """Return the prediction (N, points) and its derivatives (N, entries, points)."""
-        ratios = x[:, None, RATIOS] + _RATIO_STEP * np.eye(4, 3, -1)
+        ratios = x[:, None, RATIOS] + self.source.step * np.eye(4, 3, -1)
         spectra = self.source.spectra(ratios.reshape(-1, 3))
         spectra = spectra.reshape(len(x), 4, *spectra.shape[1:])
-        spectra[:, 1:] = (spectra[:, 1:] - spectra[:, :1]) / _RATIO_STEP
+        spectra[:, 1:] = (spectra[:, 1:] - spectra[:, :1]) / self.source.step
         parts = [self._differentiate(x, i, spectra[:, :, i]) for i in range(len(self.curves))]
         values, derivatives = zip(*parts, strict=True)
         return np.concatenate(values, axis=-1), np.concatenate(derivatives, axis=-1)

@@ -34,7 +34,7 @@ def read_curve(
     given are found by their names or their order, and a table that leaves doubt is refused.
     """
     table = scba.read_table(path, block)
-    ignore_errors = str(error).lower() == "none"
+    ignore_errors = isinstance(error, str) and error.lower() == "none"
     keys = (energy, intensity, None if ignore_errors else error)
     x, y, e = (None if key is None else table.number(key) for key in keys)
     if len({x, y, e} - {None}) < sum(key is not None for key in keys):

@@ -31,6 +31,8 @@ class Source:
     error
         A generous guess at its RMS error over a spectrum's peak height. It only decides which
         minima are handed on to a better source.
+    step
+        The finite difference that best balances its rounding against its curvature.
     """
 
     spectra: Callable[[Array], Array]
@@ -38,6 +40,7 @@ class Source:
     eta: float
     box: Array
     error: float
+    step: float = 1.5e-4
 
 
 def _grid(step: float) -> Array:
@@ -54,7 +57,12 @@ def _shipped_model() -> Any:
 def shipped() -> Source:
     """Return the DOS of the shipped true-Lorentzian model."""
     model, omega = _shipped_model(), _grid(0.04)
-    return Source(lambda p: model.spectrum(p, omega)[:, None], omega, BASE_ETA, SEARCH_BOX, 3e-3)
+
+    def spectra(ratios: Array) -> Array:
+        # A finite difference at the edge of the box steps just outside it.
+        return model.predict(ratios, omega=omega, extrapolate=True)[:, None].astype(np.float64)
+
+    return Source(spectra, omega, BASE_ETA, SEARCH_BOX, error=3e-3, step=1e-3)
 
 
 def solver(

@@ -1,0 +1,245 @@
+"""Time `surrogate.invert`, or measure its coverage and accuracy on simulated measurements.
+
+    python -m benchmarks.inversion               # timings
+    python -m benchmarks.inversion --study 400   # coverage against the Cramér–Rao bound
+    python -m benchmarks.inversion --clean 50    # error on noise-free `lorentzian` spectra
+    python -m benchmarks.inversion --edcs 20     # coverage for one to three EDCs
+
+Studies use every core and resume from their file under runs/. The simulation shares no code with
+the fit: it solves at the true η with a finer step, and convolves by a direct sum.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
+from pathlib import Path
+
+import click
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+import scba
+import surrogate
+
+MAIN = ("t", "tp", "tpp", "J")
+POINTS = 300
+MOMENTA = np.array([[0.5, 0.5], [1, 0], [0.25, 0.25], [0.75, 0.25], [0.4, 0.4], [0.6, 0.1]])
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A sample and an instrument. Energies are in eV, but `eta` is in units of t."""
+
+    t: float
+    tp: float
+    tpp: float
+    J: float
+    eta: float
+    offset: float
+    resolution: float
+
+    def shape(self, energy, k=None, refine=1.0):
+        """Return the spectrum of unit area at binding energies `energy`."""
+        settings = scba.Settings(128, 128, self.eta, self.eta, -9, 9, 1801, refine)
+        result = scba.spectra(np.array([self.tp, self.tpp, self.J]) / self.t, settings, k)
+        values = result.dos[0] if k is None else result.spectral_function[0, 0]
+        spline = CubicSpline(self.offset + self.t * result.omega, values / self.t)
+        deviates = np.linspace(-5, 5, 101)
+        weights = np.exp(-(deviates**2) / 2)
+        return (
+            spline(energy[:, None] + deviates * self.resolution / 2.35482) @ weights / sum(weights)
+        )
+
+
+def draw(rng):
+    t = rng.uniform(0.25, 0.5)
+    ratios = rng.uniform([-0.5, 0, 0.2], [0, 0.5, 1])
+    return Truth(t, *t * ratios, *rng.uniform([0.05, -0.5, 0.01], [0.15, 0.5, 0.08]))
+
+
+def window(truth, partial, rng):
+    """Return −6t to 6t; or from 0.3–0.8 eV before the first peak to 1–2 eV past it."""
+    energy = truth.offset + truth.t * np.linspace(-6, 6, POINTS)
+    if not partial:
+        return energy
+    y = truth.shape(energy)
+    peaks = (y[1:-1] > y[:-2]) & (y[1:-1] > y[2:]) & (y[1:-1] > 0.2 * y.max())
+    peak = energy[1 + peaks.argmax()]
+    start = max(peak - rng.uniform(0.3, 0.8), truth.offset - 8 * truth.t)
+    return np.linspace(start, min(peak + rng.uniform(1, 2), energy[-1]), POINTS)
+
+
+def record(truth, energy, rng, k=None):
+    """Return a curve with noise of 1% of its peak, and that noise over the intensity."""
+    shape = truth.shape(energy, k, refine=1.5)
+    ends = shape.max() * rng.uniform(0, 0.3, 2)
+    noise = 0.01 * shape.max()
+    curve = shape + np.linspace(*ends, len(energy)) + rng.normal(0, noise, len(energy))
+    return 10 ** rng.uniform(-1, 4) * curve, noise
+
+
+def cramer_rao(truth, energy, noise, free):
+    """Return the bound on each main parameter's deviation, with intensity and background free."""
+    columns = []
+    for name in free:
+        step, value = 5e-4, getattr(truth, name)
+        up, down = (replace(truth, **{name: value + s}).shape(energy) for s in (step, -step))
+        columns.append((up - down) / (2 * step))
+    design = np.column_stack([*columns, truth.shape(energy), np.ones_like(energy), energy]) / noise
+    return np.sqrt(np.diag(np.linalg.inv(design.T @ design)))[:4].tolist()
+
+
+def summarise(truth, *curve, **options):
+    start = time.process_time()
+    result = surrogate.invert(*curve, axis="binding", threads=1, **options)
+    found = [result.parameters[name] for name in MAIN]
+    return {
+        "seconds": time.process_time() - start,
+        "verdict": result.verdict,
+        "reasons": result.reasons,
+        "truth": [getattr(truth, name) for name in MAIN],
+        **{key: [getattr(e, key) for e in found] for key in ("value", "low", "high", "deviation")},
+    }
+
+
+def dos_case(seed, blind=False):
+    """Odd seeds have a partial window. A blind fit is not told the resolution."""
+    rng = np.random.default_rng(seed)
+    truth = draw(rng)
+    energy = window(truth, seed % 2, rng)
+    curve, noise = record(truth, energy, rng)
+    row = summarise(truth, energy, curve, resolution=None if blind else truth.resolution)
+    bound = cramer_rao(truth, energy, noise, [*MAIN, "eta", "offset", *["resolution"] * blind])
+    return row | {"group": ("full window", "partial window")[seed % 2], "bound": bound}
+
+
+def blind_case(seed):
+    return dos_case(seed, blind=True)
+
+
+def edc_case(seed):
+    rng = np.random.default_rng(seed)
+    truth, count = draw(rng), 1 + seed % 3
+    energy, k = window(truth, False, rng), rng.permutation(MOMENTA)[:count]
+    curves = [record(truth, energy, rng, [each])[0] for each in k]
+    row = summarise(truth, energy, curves, k=k, resolution=truth.resolution)
+    return row | {"group": f"{count} EDC{'s' * (count > 1)}"}
+
+
+def clean_case(seed):
+    """A `lorentzian` spectrum with no noise; t, the offset and all the rest are still fitted."""
+    ratios = np.random.default_rng(seed).uniform([-0.5, 0, 0.2], [0, 0.5, 1])
+    spectrum = scba.spectra(ratios, scba.preset("lorentzian"))
+    return summarise(Truth(1, *ratios, 0.11, 0, 0), spectrum.omega, spectrum.dos[0], unit="t")
+
+
+def collect(case, seeds, folder):
+    """Return each seed's row, computing those that `folder` does not hold yet."""
+    path = folder / f"{case.__name__}.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    rows = {row["seed"]: row for row in map(json.loads, lines)}
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    pool = ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn"))
+    with pool, path.open("a") as file:
+        jobs = {pool.submit(case, seed): seed for seed in seeds if seed not in rows}
+        for job in as_completed(jobs):
+            rows[jobs[job]] = {"seed": jobs[job], **job.result()}
+            print(json.dumps(rows[jobs[job]]), file=file, flush=True)
+    return [rows[seed] for seed in seeds]
+
+
+def print_coverage(rows):
+    print(
+        "| Curves | Coverage of t, t′, t″, J | Median error over the bound's | Verdicts |", end=""
+    )
+    print(" `ok` but 5σ off | Median CPU s |\n|---|---|---|---|---|---|")
+    groups = {name: [r for r in rows if r["group"] == name] for name in {r["group"] for r in rows}}
+    for name, group in [("all", rows), *sorted(groups.items())]:
+        column = {key: np.array([r[key] for r in group]) for key in group[0] if key != "reasons"}
+        truth, error = column["truth"], abs(column["value"] - column["truth"])
+        covered = ((column["low"] <= truth) & (truth <= column["high"])).mean(axis=0)
+        # The median of |x| is 0.6745 deviations.
+        ratios = np.median(error / column["bound"], axis=0) / 0.6745 if "bound" in column else []
+        wrong = (column["verdict"] == "ok") & (error > 5 * column["deviation"]).any(axis=1)
+        verdicts = Counter(column["verdict"].tolist()).most_common()
+        print(
+            f"| {len(group)}, {name} | {', '.join(f'{c:.1%}' for c in covered)} "
+            f"| {', '.join(f'{r:.2f}' for r in ratios)} "
+            f"| {', '.join(f'{n} {verdict}' for verdict, n in verdicts)} | {wrong.sum()} "
+            f"| {np.median(column['seconds']):.1f} |"
+        )
+
+
+def print_clean(rows):
+    value, truth = (np.array([row[key] for row in rows]) for key in ("value", "truth"))
+    error = value[:, 1:] / value[:, :1] - truth[:, 1:]
+    ok = sum(row["verdict"] == "ok" for row in rows)
+    print("| Noise-free spectra | MSE of (t′, t″, J)/t | Largest error | The same in t | `ok` |")
+    print("|---|---|---|---|---|")
+    print(
+        f"| {len(rows)} | {np.mean(error**2):.1e} | {abs(error).max():.1e} "
+        f"| {abs(value[:, 0] - 1).max():.1e} | {ok} |"
+    )
+
+
+def print_timings(folder):
+    """Time the command, start-up included, after one run that fills the compiler's cache."""
+    rng = np.random.default_rng(0)
+    truth = Truth(0.35, -0.11, 0.08, 0.14, 0.1, 0.2, 0.03)
+
+    def save(name, points, k=None):
+        energy = np.linspace(-1.9, 2.3, points)
+        np.savetxt(folder / name, np.column_stack([energy, record(truth, energy, rng, k)[0]]))
+        return str(folder / name)
+
+    dos, k = save("dos.txt", POINTS), ["--k", "0.5,0.5", "--k", "1,0"]
+    edcs = [save(f"edc{i}.txt", POINTS, MOMENTA[[i]]) for i in range(2)]
+    jobs = {
+        "": [dos],
+        f"DOS, {POINTS} points": [dos],
+        "The same, with JSON and plot": [
+            dos,
+            "--json",
+            folder / "f.json",
+            "--plot",
+            folder / "f.png",
+        ],
+        "DOS, 100,000 points": [save("long.txt", 100_000)],
+        "Two EDCs": [*edcs, *k],
+    }
+    command = [Path(sys.executable).with_name("surrogate-invert"), "--axis", "binding"]
+    print("| `surrogate-invert` | Seconds | Verdict |\n|---|---|---|")
+    for name, arguments in jobs.items():
+        start = time.perf_counter()
+        report = subprocess.check_output([*command, "--resolution", "0.03", *arguments], text=True)
+        verdict = report.split("Verdict: ")[1].split()[0]
+        if name:
+            print(f"| {name} | {time.perf_counter() - start:.1f} | {verdict} |", flush=True)
+
+
+@click.command(help=__doc__)
+@click.option("--study", default=0, help="DOS curves for the coverage study.")
+@click.option("--blind", default=0, help="The same, with the resolution fitted too.")
+@click.option("--edcs", default=0, help="Sets of EDCs.")
+@click.option("--clean", default=0, help="Noise-free spectra.")
+@click.option("--first-seed", default=10_000)
+@click.option("--folder", default="runs/inversion", type=Path)
+def main(study, blind, edcs, clean, first_seed, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    studies = [(dos_case, study), (blind_case, blind), (edc_case, edcs), (clean_case, clean)]
+    for case, count in studies:
+        if count:
+            rows = collect(case, range(first_seed, first_seed + count), folder)
+            (print_clean if case is clean_case else print_coverage)(rows)
+    if not (study or blind or edcs or clean):
+        print_timings(folder)
+
+
+if __name__ == "__main__":
+    main()
