@@ -44,6 +44,8 @@ def estimate(params: ArrayLike, settings: Settings, k: ArrayLike | None = None) 
     rows, momenta = as_params(params), as_momenta(k)
     if not len(rows):
         return Cost(0.0, _INTERPRETER_BYTES)
+    if len(momenta):
+        settings = steps.for_single_momenta(settings)
     tp, tpp, J = rows.T
     step = steps.finest_step(J, settings)
     bottom, top = steps.spectrum_edges(tp, tpp)
@@ -54,7 +56,7 @@ def estimate(params: ArrayLike, settings: Settings, k: ArrayLike | None = None) 
     count = fine + coarse * settings.refine
 
     side = settings.k_mesh / 4 + 1
-    off_mesh = np.abs((momenta * settings.k_mesh / 2 + 0.5) % 1 - 0.5).max(axis=1) > 1e-6
+    off_mesh = steps.off_mesh(momenta, settings.k_mesh)
     shifted_sites = settings.q_mesh**2 / 2 * off_mesh.any()
     sites = side**2 + off_mesh.sum() * shifted_sites
     transforms = side**3 + off_mesh.sum() * shifted_sites * settings.q_mesh / 3

@@ -8,7 +8,7 @@ import numpy as np
 from .settings import Settings
 from .solver import steps
 from .solver.lattice import Field
-from .solver.mesh import Floats, Mesh, locate, mesh
+from .solver.mesh import NO_SHIFT, Floats, Place, locate, mesh
 from .solver.self_energy import SelfEnergy, bare_band
 
 
@@ -17,7 +17,8 @@ class Hole:
 
     def __init__(self, params: Floats, settings: Settings) -> None:
         self.params, self.settings = params, settings
-        self.on_mesh = SelfEnergy(params, mesh(settings.k_mesh), settings, settings.omega_max)
+        whole = mesh(settings.k_mesh, NO_SHIFT)
+        self.on_mesh = SelfEnergy(params, whole, settings, settings.omega_max)
 
     def dos(self, omega: Floats) -> Floats:
         return self.on_mesh.dos(omega, self.settings.final_eta)
@@ -27,9 +28,9 @@ class Hole:
 
     def sigma(self, k: Floats, omega: Floats) -> Field:
         result = np.empty((len(k), len(omega)), np.complex64)
-        for where, which, points in locate(k, self.settings.k_mesh, self.settings.q_mesh):
-            distinct, copies = np.unique(points, return_inverse=True)
-            result[which] = self._solved(where, self.on_mesh.top).at(omega, distinct)[copies]
+        for place in locate(k, self.settings.k_mesh, self.settings.q_mesh):
+            solved = self._solved(place, self.on_mesh.top)
+            result[place.which] = solved.at(omega, place.points)[place.copies]
         return result
 
     def green(self, k: Floats, omega: Floats) -> Field:
@@ -44,22 +45,21 @@ class Hole:
 
     def lowest_roots(self, k: Floats) -> Floats:
         """E, Z and −Im Σ at the lowest root of ω − ε − Re Σ, even if it lies above the window."""
-        tp, tpp, J = self.params
-        ceiling = steps.spectrum_edges(tp, tpp)[1] + 4 * J + 1
         result = np.empty((3, len(k)))
-        for where, which, points in locate(k, self.settings.k_mesh, self.settings.q_mesh):
-            top = self.settings.omega_max
-            if where.shifted:  # stop soon after the roots of the nearest points of the mesh
+        for place in locate(k, self.settings.k_mesh, self.settings.q_mesh):
+            top = self.on_mesh.top
+            if place.shift != NO_SHIFT:  # stop soon after the roots of the nearest mesh points
                 spacing = 2 / self.settings.k_mesh
-                top = self.lowest_roots((k[which] / spacing).round() * spacing)[0].max() + 0.2
-            distinct, copies = np.unique(points, return_inverse=True)
-            roots = self._solved(where, top).lowest_roots(distinct)
+                top = self.lowest_roots((k[place.which] / spacing).round() * spacing)[0].max() + 0.2
+            roots = self._solved(place, top).lowest_roots(place.points)
             if np.isnan(roots).any():
-                roots = self._solved(where, ceiling).lowest_roots(distinct)
-            result[:, which] = roots[:, copies]
+                tp, tpp, J = self.params
+                ceiling = steps.spectrum_edges(tp, tpp)[1] + 4 * J + 1
+                roots = self._solved(place, ceiling).lowest_roots(place.points)
+            result[:, place.which] = roots[:, place.copies]
         return result
 
-    def _solved(self, where: Mesh, top: float) -> SelfEnergy:
-        if not where.shifted and top <= self.on_mesh.top:
+    def _solved(self, place: Place, top: float) -> SelfEnergy:
+        if place.shift == NO_SHIFT and top <= self.on_mesh.top:
             return self.on_mesh
-        return SelfEnergy(self.params, where, self.settings, top)
+        return SelfEnergy(self.params, mesh(place.size, place.shift), self.settings, top)

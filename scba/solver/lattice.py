@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from ..jit import kernel
 from .mesh import TILE_ROWS, Stencil, Transform
-from .simd import LANES, broadcast, load, pairs, store
+from .simd import LANES, broadcast, load, pairs, store, zeros
 
 Field = NDArray[np.complex64]
 
@@ -58,8 +58,14 @@ def _product(
 
 
 @kernel
+def scratch_for(plan: Transform) -> Field:
+    _, rows, width = plan.weight.shape
+    return zeros(3 * rows * width).reshape(3, rows, width)
+
+
+@kernel
 def transform(plan: Transform, source: Field, target: Field, scratch: Field) -> None:
-    """Apply `plan`. `scratch` holds three matrices of its size."""
+    """Apply `plan`. `scratch` comes from `scratch_for`."""
     square, half, full = scratch[0], scratch[1], scratch[2]
     width = square.shape[1]
     for block in range(2):

@@ -11,16 +11,16 @@ import numpy as np
 
 from ..jit import kernel
 from .interpolation import NODES, weights
-from .lattice import Field, add_hop, transform
+from .lattice import add_hop, scratch_for, transform
 from .march import BLOCK, Filters
-from .mesh import Floats, Integers, Mesh, Stencil, Transform, mesh
-from .simd import LANES, aligned, load, pairs, store
+from .mesh import NO_SHIFT, Floats, Integers, Mesh, Stencil, Transform, mesh
+from .simd import LANES, empty, load, pairs, store, zeros
 
 
 @lru_cache(maxsize=32)
 def _magnons(q_mesh: int) -> tuple[Floats, Floats]:
     """ν, and the coefficients 16v² and 16u²; they are zero at q = 0 and (π,π)."""
-    momenta = mesh(q_mesh)
+    momenta = mesh(q_mesh, NO_SHIFT)
     nu = np.sqrt(1 - momenta.cos.mean(axis=0) ** 2)
     counted = (nu > 0) & (momenta.weight > 0)
     nu[~counted] = 1.0
@@ -30,7 +30,7 @@ def _magnons(q_mesh: int) -> tuple[Floats, Floats]:
 @lru_cache(maxsize=32)
 def _sources(hole: Mesh, q_mesh: int) -> Integers:
     """For each site of the three fields, its place in those of the q mesh's smaller lattice."""
-    momenta = mesh(q_mesh)
+    momenta = mesh(q_mesh, NO_SHIFT)
     sources = np.full((3, hole.field), 3 * momenta.field, np.uint64)
     for field, sublattice in enumerate((0, 1, 0)):
         index = momenta.site_index(*hole.sites(sublattice))
@@ -40,42 +40,42 @@ def _sources(hole: Mesh, q_mesh: int) -> Integers:
 
 def filters(hole: Mesh, q_mesh: int, bandwidth: float, depth: float) -> Filters:
     """Build the filters for magnons that reach up to `bandwidth` steps, which is 2J/step."""
-    momenta = mesh(q_mesh)
+    momenta = mesh(q_mesh, NO_SHIFT)
     nu, coefficients = _magnons(q_mesh)
-    # Tap m is grid point −m. The current point, tap 0, is not yet known.
-    nodes, shares = weights(-bandwidth * nu, -(2**62), -1, depth)
-    first, last = int(-nodes.max()) - NODES + 1, int(-nodes.min())
-    sites = 3 * hole.field
-    far = aligned(sites // LANES, last + BLOCK, LANES, zero=False)
-    far[:, :first] = far[:, last + 1 :] = 0
-    result = Filters(aligned(BLOCK, sites, zero=False), far, aligned(hole.field), first, last)
-    _fill(
-        result,
-        (nodes, shares, coefficients),
-        (momenta.to_sites, momenta.to_mixed),
-        _sources(hole, q_mesh),
-        (aligned(5, momenta.field), aligned(2 * momenta.block + LANES), momenta.scratch()),
+    lattice = momenta.to_sites, momenta.to_mixed, momenta.field
+    return _filters(
+        -bandwidth * nu, depth, coefficients, lattice, _sources(hole, q_mesh), hole.site_count
     )
-    result.power[:] = (result.power.real + result.power.imag) * hole.site_count * (1 + 1j)
-    return result
 
 
 @kernel
-def _fill(
-    result: Filters,
-    magnons: tuple[Integers, Field, Floats],
-    lattice: tuple[Transform, Stencil],
+def _filters(
+    places: Floats,
+    depth: float,
+    coefficients: Floats,
+    lattice: tuple[Transform, Stencil, int],
     sources: Integers,
-    space: tuple[Field, Field, Field],
-) -> None:
-    nodes, shares, coefficients = magnons
-    (to_sites, to_mixed), (fields, blocks, scratch) = lattice, space
-    near, far, power = result.near, result.far, result.power
-    zeros, both, flat = fields[3], fields[4], fields.reshape(-1)
+    site_count: Floats,
+) -> Filters:
+    # Tap m is grid point −m. The current point, tap 0, is not yet known.
+    nodes, shares = weights(places, -(2**62), -1, depth)
+    first, last = -nodes.max() - NODES + 1, -nodes.min()
+    sites, taps = len(sources), last + BLOCK
+    near = empty(BLOCK * sites).reshape(BLOCK, sites)
+    far = empty(taps * sites).reshape(sites // LANES, taps, LANES)
+    for v in range(len(far)):
+        for m in range(taps):
+            if not first <= m <= last:
+                store(far, (v * taps + m) * LANES, pairs(0, 0))
+    to_sites, to_mixed, field = lattice
+    flat, blocks, power = zeros(5 * field), zeros(len(nodes) + LANES), zeros(len(site_count))
+    fields, scratch = flat.reshape(5, field), scratch_for(to_sites)
+    nothing, both = fields[3], fields[4]
     half = len(nodes) // 2
-    for m in range(result.first, result.last + 1):
+    for m in range(first, last + 1):
         for a in range(2):
-            blocks[:] = 0
+            for p in range(0, len(nodes), LANES):
+                store(blocks, p, pairs(0, 0))
             for p in range(len(nodes)):
                 if 0 <= -m - nodes[p] < NODES:
                     value = shares[p, -m - nodes[p]] * coefficients[a, p]
@@ -85,12 +85,15 @@ def _fill(
         for site in range(0, len(both), LANES):
             total = load(fields[0], site) + load(fields[2], site)
             store(both, site, total * pairs(-1, -1))
-        add_hop(to_mixed, both, zeros, fields[1])  # 2uv = −γ (u² + v²)
+        add_hop(to_mixed, both, nothing, fields[1])  # 2uv = −γ (u² + v²)
         row = near[m if m < BLOCK else 0]  # there is no tap 0, so its row is spare
         for site in range(len(sources)):
             row[site] = flat[sources[site]]
         for v in range(len(far)):
-            store(far, (v * far.shape[1] + m) * LANES, load(row, v * LANES))
+            store(far, (v * taps + m) * LANES, load(row, v * LANES))
         for site in range(0, len(power), LANES):
             u = load(row, 2 * len(power) + site)
             store(power, site, load(power, site) + u * u)
+    for site, count in enumerate(site_count):
+        power[site] = (power[site].real + power[site].imag) * count * (1 + 1j)
+    return Filters(near, far, power, first, last)

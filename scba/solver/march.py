@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import kernel
-from .lattice import Field, add_hop, transform
+from .lattice import Field, add_hop, scratch_for, transform
 from .mesh import Stencil, Transform
-from .simd import LANES, combine, imags, load, pairs, reals, reciprocal, store
+from .simd import LANES, combine, empty, imags, load, pairs, reals, reciprocal, store, zeros
 
 BLOCK = 8
 # The eighth difference, scaled so that it passes the fastest oscillation of a grid unchanged.
@@ -46,9 +46,19 @@ class Workspace(NamedTuple):
     history: Field  # (3 * field / LANES, slots, LANES): a ring, newest first
     recent: Field  # (BLOCK, 3, field): G₀, G₁ and G₂ of this block
     sums: Field  # (BLOCK, 3, field): S₀, S₁ and S₂ of this block
-    fields: Field  # (3, field): zeros, then two spare fields
     blocks: Field  # (2 * block + LANES): P + Q, then P − Q
-    scratch: Field
+
+
+@kernel
+def _workspace(filters: Filters, points: int) -> Workspace:
+    vectors, field = len(filters.far), len(filters.power)
+    slots = max(filters.last, WATCHED) | 1  # an odd stride spreads over the cache's sets
+    return Workspace(
+        empty(vectors * slots * LANES).reshape(vectors, slots, LANES),
+        zeros(BLOCK * 3 * field).reshape(BLOCK, 3, field),
+        empty(BLOCK * 3 * field).reshape(BLOCK, 3, field),
+        zeros(points + LANES),
+    )
 
 
 @kernel
@@ -126,7 +136,6 @@ def march(
     bare: Field,
     filters: Filters,
     lattice: tuple[Transform, Transform, Stencil, Stencil],
-    work: Workspace,
     limits: Limits,
 ) -> tuple[int, bool]:
     """Fill the rows of Σ(start + n·step, k), given the first `known` (a multiple of `BLOCK`).
@@ -134,8 +143,10 @@ def march(
     `bare` is ε_k. Returns the number of rows filled, and whether the last ones are too rough.
     """
     to_sites, to_points, to_pure, to_mixed = lattice
-    blocks, zeros, mixed, pure = work.blocks, work.fields[0], work.fields[1], work.fields[2]
-    points = sigma.shape[1]
+    points, field = sigma.shape[1], len(filters.power)
+    work = _workspace(filters, points)
+    blocks, scratch = work.blocks, scratch_for(to_sites)
+    nothing, mixed, pure = zeros(field), zeros(field), zeros(field)
     half = points // 2
     smooth_since = WATCHED
     for n in range(len(sigma)):
@@ -155,7 +166,7 @@ def march(
             _sum_recent(filters, work, j)
             add_hop(to_mixed, work.sums[j, 0], work.sums[j, 1], mixed)
             add_hop(to_pure, mixed, work.sums[j, 2], pure)
-            transform(to_points, pure, blocks, work.scratch)
+            transform(to_points, pure, blocks, scratch)
             for p in range(0, half, LANES):
                 even, odd = load(blocks, p), load(blocks, half + p)
                 store(sigma, n * points + p, even + odd)
@@ -166,7 +177,7 @@ def march(
             g_q = reciprocal(z - load(bare, half + p) - load(sigma, n * points + half + p))
             store(blocks, p, g_p + g_q)
             store(blocks, half + p, g_p - g_q)
-        transform(to_sites, blocks, work.recent[j, 0], work.scratch)
-        add_hop(to_mixed, work.recent[j, 0], zeros, work.recent[j, 1])
-        add_hop(to_pure, work.recent[j, 1], zeros, work.recent[j, 2])
+        transform(to_sites, blocks, work.recent[j, 0], scratch)
+        add_hop(to_mixed, work.recent[j, 0], nothing, work.recent[j, 1])
+        add_hop(to_pure, work.recent[j, 1], nothing, work.recent[j, 2])
     return len(sigma), False

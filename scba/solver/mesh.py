@@ -8,7 +8,7 @@ halves again by k → −k, and two equal axes leave only a triangle of each blo
 Points and sites are packed row by row into flat arrays.
 """
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -16,12 +16,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .simd import LANES, aligned, padded
+from .simd import LANES, padded, zeros
+from .steps import off_mesh
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 TILE_ROWS = 4
+NO_SHIFT = (0.0, 0.0)
 
 
 class Transform(NamedTuple):
@@ -105,7 +107,7 @@ class Mesh:
     """A square mesh of `size` × `size` momenta, moved by `shift` (in radians)."""
 
     def __init__(self, size: int, shift: tuple[float, float]) -> None:
-        self.size, self.shifted = size, any(shift)
+        self.size = size
         self.axes = ax, ay = Axis(size, shift[0]), Axis(size, shift[1])
         self.triangular = ax == ay
         kept = self._kept(len(ax.k), len(ay.k))
@@ -133,10 +135,6 @@ class Mesh:
         self.site_count[: len(i)] = ax.x_count[i] * ay.x_count[j] * twice
         self.to_sites, self.to_points = self._transforms(kept)
         self.to_pure, self.to_mixed = self._stencil(0), self._stencil(1)
-
-    def scratch(self) -> NDArray[np.complex64]:
-        """Room for the matrices of a transform."""
-        return aligned(3, *self.to_sites.weight.shape[1:])
 
     def point_index(self, nx: Integers, ny: Integers) -> Integers:
         """Where the momentum 2π(nx, ny)/size + shift is kept."""
@@ -166,7 +164,8 @@ class Mesh:
         rows = padded(max(len(ax.k), len(ay.k), (len(ax.x) + 1) // 2), TILE_ROWS)
         rows = max(rows, padded((len(ay.x) + 1) // 2, TILE_ROWS))
         starts, lengths = np.zeros((2, 2, 2, rows), np.int64)  # [points or sites, block, row]
-        weight, left, right = aligned(3, 2, 2, rows, padded(rows))  # [direction, block, ...]
+        shape = 3, 2, 2, rows, padded(rows)
+        weight, left, right = zeros(math.prod(shape)).reshape(shape)  # [direction, block, ...]
 
         def put(target: NDArray[np.complex64], matrix: Floats) -> None:
             target[: matrix.shape[0], : matrix.shape[1]] = (1 + 1j) * matrix
@@ -221,32 +220,48 @@ class Mesh:
 
 
 @lru_cache(maxsize=32)
-def mesh(size: int, shift: tuple[float, float] = (0.0, 0.0)) -> Mesh:
+def mesh(size: int, shift: tuple[float, float]) -> Mesh:
     """Return the `Mesh`, built once."""
     return Mesh(size, shift)
 
 
-def locate(k: Floats, k_mesh: int, q_mesh: int) -> Iterator[tuple[Mesh, Integers, Integers]]:
-    """Yield meshes that hold the momenta `k` (in units of π), which ones, and at which points.
+class Place(NamedTuple):
+    """Where some momenta lie on one mesh: momentum ``which[i]`` is point ``points[copies[i]]``."""
+
+    size: int
+    shift: tuple[float, float]
+    which: Integers
+    points: Integers
+    copies: Integers
+
+
+def locate(k: Floats, k_mesh: int, q_mesh: int) -> list[Place]:
+    """Find meshes that hold the momenta `k`, given in units of π.
 
     The equations close on any shifted copy of the q mesh, so a momentum off the k mesh is solved
     on the copy that passes through it. Interpolating Σ in k would be far less accurate.
     """
-    k = (k + 1) % 2 - 1
-    n = k * k_mesh / 2
-    on_mesh = (np.abs(n - n.round()) < 1e-6).all(axis=1)
-    if on_mesh.any():
-        whole = mesh(k_mesh)
-        yield whole, np.flatnonzero(on_mesh), whole.point_index(*n[on_mesh].round().astype(int).T)
-    if on_mesh.all():
-        return
-    (others,) = np.nonzero(~on_mesh)
-    n = k[others] * q_mesh / 2
+    return _locate(k.tobytes(), k_mesh, q_mesh)  # a sweep asks the same for every point
+
+
+@lru_cache(maxsize=4)
+def _locate(key: bytes, k_mesh: int, q_mesh: int) -> list[Place]:
+    def place(size: int, shift: tuple[float, float], which: Integers, n: Floats) -> Place:
+        points = mesh(size, shift).point_index(*n.astype(int).T)
+        return Place(size, shift, which, *np.unique(points, return_inverse=True))
+
+    k = (np.frombuffer(key).reshape(-1, 2) + 1) % 2 - 1
+    (on_mesh,), (others,) = np.nonzero(~off_mesh(k, k_mesh)), np.nonzero(off_mesh(k, k_mesh))
+    places = []
+    if len(on_mesh):
+        places.append(place(k_mesh, NO_SHIFT, on_mesh, (k[on_mesh] * k_mesh / 2).round()))
     # Mirror and swap the axes so that equivalent momenta share a shift.
+    n = k[others] * q_mesh / 2
     n = np.where(n >= n.round(), n, -n)
     n = np.take_along_axis(n, np.argsort(n - n.round(), axis=1), axis=1)
-    whole_steps = np.floor(n + 1e-7)
-    shifts, group = np.unique(np.abs(n - whole_steps).round(7), axis=0, return_inverse=True)
-    for i, (sx, sy) in enumerate(shifts * 2 * np.pi / q_mesh):
-        shifted, members = mesh(q_mesh, (sx, sy)), group.ravel() == i
-        yield shifted, others[members], shifted.point_index(*whole_steps[members].astype(int).T)
+    whole = np.floor(n + 1e-7)
+    shifts, group = np.unique(np.abs(n - whole).round(7), axis=0, return_inverse=True)
+    for i, (sx, sy) in enumerate((shifts * 2 * np.pi / q_mesh).tolist()):
+        members = group.ravel() == i
+        places.append(place(q_mesh, (sx, sy), others[members], whole[members]))
+    return places

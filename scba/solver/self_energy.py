@@ -13,9 +13,13 @@ from . import steps
 from .interpolation import NODES, mix_rows, weights
 from .lattice import Field
 from .magnons import filters
-from .march import BLOCK, WATCHED, Limits, Workspace, march
+from .march import BLOCK, Limits, march
 from .mesh import Floats, Integers, Mesh
-from .simd import LANES, aligned, load, padded, pairs, reciprocal, store
+from .simd import LANES, empty, load, padded, pairs, reciprocal, store
+
+# Each solve takes and frees a few megabytes. glibc returns them to the system, at a tenth of the
+# solve's time in page faults, unless it has seen a larger block freed: see mallopt(3).
+np.empty(30 << 20, np.uint8)
 
 
 def bare_band(tp: float, tpp: float, cos_x: Floats, cos_y: Floats) -> Floats:
@@ -45,7 +49,7 @@ class SelfEnergy:
         tp, tpp, self._J = map(float, params)
         self.mesh, self._settings, self.top = mesh, settings, top
         self.bare = bare_band(tp, tpp, *mesh.cos)
-        self._bare = aligned(len(self.bare))
+        self._bare = empty(len(self.bare))
         self._bare[:] = self.bare
         self.stretches: list[Stretch] = []
         self._finest = float(steps.finest_step(self._J, settings))
@@ -69,7 +73,7 @@ class SelfEnergy:
         origin = settings.omega_min
         start = origin + (math.floor((energy - origin) / step) - known + 1) * step
         rows = math.ceil((self.top - start) / step) + NODES // 2 + 2
-        sigma = aligned(rows, 2 * mesh.block, zero=False)
+        sigma = empty(rows * len(self.bare)).reshape(rows, -1)
         self._resample(start + step * np.arange(known), sigma)
 
         allowed = steps.ROUGHNESS_IN_CONTINUUM / settings.refine**4
@@ -78,17 +82,9 @@ class SelfEnergy:
         patience = max(known, math.ceil((stay_fine_to - start) / step))
         worthwhile = 2 * step <= self._coarsest * (1 + 1e-9) and rows > 3 * known
         limits = Limits(math.inf if sharpest else rough, worthwhile * allowed / 2, patience)
-        work = Workspace(
-            aligned(len(taps.far), max(taps.last, WATCHED) | 1, LANES, zero=False),
-            aligned(BLOCK, 3, mesh.field),
-            aligned(BLOCK, 3, mesh.field, zero=False),
-            aligned(3, mesh.field),
-            aligned(2 * mesh.block + LANES),
-            mesh.scratch(),
-        )
         lattice = mesh.to_sites, mesh.to_points, mesh.to_pure, mesh.to_mixed
         z = complex(start, settings.eta)
-        rows, too_rough = march(sigma, known, z, step, self._bare, taps, lattice, work, limits)
+        rows, too_rough = march(sigma, known, z, step, self._bare, taps, lattice, limits)
         self.stretches.append(Stretch(start, step, depth, energy, sigma[:rows]))
         return start + (rows - 1) * step, too_rough
 
@@ -96,9 +92,10 @@ class SelfEnergy:
         """For ascending energies: those that each stretch serves, its Σ, and their weights."""
         ends = np.searchsorted(omega, [stretch.lowest for stretch in self.stretches] + [np.inf])
         for stretch, low, high in zip(self.stretches, ends, ends[1:], strict=False):
-            places = (omega[low:high] - stretch.start) / stretch.step
-            nodes = weights(places, 0, len(stretch.sigma) - 1, stretch.depth)
-            yield slice(low, high), stretch.sigma, *nodes
+            if low < high:
+                places = (omega[low:high] - stretch.start) / stretch.step
+                nodes = weights(places, 0, len(stretch.sigma) - 1, stretch.depth)
+                yield slice(low, high), stretch.sigma, *nodes
 
     def _resample(self, omega: Floats, out: Field) -> None:
         out[: np.searchsorted(omega, self.stretches[0].lowest if self.stretches else np.inf)] = 0
@@ -143,9 +140,9 @@ def _resample_points(
 ) -> None:
     for n, first in enumerate(firsts):
         for i, point in enumerate(points):
-            total = 0j
-            for j in range(NODES):
-                total += shares[n, j] * sigma[first + j, point]
+            total = base = np.complex128(sigma[first, point])  # spares Z the weights' rounding
+            for j in range(1, NODES):
+                total += shares[n, j] * (sigma[first + j, point] - base)
             out[i, n] = total
 
 
@@ -188,8 +185,8 @@ def _roots(
         # Cut the step that holds the root into parts, and one more part on each side.
         places = n - 1 + np.arange(-1, parts + 2) / parts
         firsts, shares = weights(places, 0, len(sigma) - 1, depth)
-        fine = np.empty((1, len(places)), np.complex64)
-        _resample_points(sigma, firsts, shares, points[i : i + 1], fine[:, :])
+        fine = np.empty((1, len(places)), np.complex128)
+        _resample_points(sigma, firsts, shares, points[i : i + 1], fine)
         gap = start + places * step - bare[point] - fine[0].real
         j = 2
         while j <= parts and gap[j] < 0:

@@ -5,7 +5,6 @@ so ``*`` is a complex product only if one side has the same real number in both 
 Only LLVM's generic vector types are used, so this compiles for any processor.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -45,12 +44,20 @@ def padded(count: int, multiple: int = LANES) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned(*shape: int, zero: bool = True) -> NDArray[np.complex64]:
-    """Return an array that starts on a cache line."""
-    size = math.prod(shape)
-    space = (np.zeros if zero else np.empty)(size + 8, np.complex64)
-    start = -space.ctypes.data % 64 // 8
-    return space[start : start + size].reshape(shape)
+@kernel
+def empty(size: int) -> NDArray[np.complex64]:
+    """Return a flat array that starts on a cache line."""
+    space = np.empty(size + 8, np.complex64)
+    start = -np.int64(space.ctypes.data) % 64 // 8
+    return space[start : start + size]
+
+
+@kernel
+def zeros(size: int) -> NDArray[np.complex64]:
+    result = empty(size)
+    for i in range(size):
+        result[i] = 0
+    return result
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, kind: ir.Type) -> Any:

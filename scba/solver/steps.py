@@ -1,6 +1,7 @@
 """The choice of energy steps and of the starting energy. Energies are in units of t."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,29 @@ COARSEST = 0.16
 
 
 def finest_step(J: Any, settings: Settings) -> Any:
-    """The step where G is sharpest, for one J or an array of them.
-
-    A final η above η averages over the errors of Σ, which allows a longer step. Above J/2, the
-    march is unstable.
-    """
-    smoothing = min(max(settings.final_eta / settings.eta, 1.0), 10.0)
-    step = np.minimum(0.55 * settings.eta * smoothing**0.39, coarsest_step(J)) / settings.refine
+    """The step where G is sharpest, for one J or an array of them."""
+    step = (
+        np.minimum(0.55 * settings.eta * _allowance(settings), coarsest_step(J)) / settings.refine
+    )
     # A step that divides the spacing of the results saves their interpolation.
     spacing = (settings.omega_max - settings.omega_min) / (settings.n_omega - 1)
     dividing = spacing / np.ceil(spacing / step - 1e-9)
     return np.where(dividing > 0.85 * step, dividing, step)
 
 
+def _allowance(settings: Settings) -> float:
+    """A final η above η allows a longer step, if the meshes average the errors of Σ away."""
+    density = min(math.sqrt(settings.k_mesh * settings.q_mesh) / 64, settings.q_mesh / 32, 1.0)
+    return max(min(settings.final_eta / settings.eta, 10 * density), 1.0) ** 0.39
+
+
+def for_single_momenta(settings: Settings) -> Settings:
+    """Take back part of that allowance, since A(k, ω) is not averaged over k as the DOS is."""
+    return replace(settings, refine=max(settings.refine, min(_allowance(settings), 5 / 3)))
+
+
 def coarsest_step(J: Any) -> Any:
+    """Above J/2, the march is unstable."""
     return np.minimum(J / 2, COARSEST)
 
 
@@ -49,3 +59,9 @@ def starting_energy(tp: Any, tpp: Any, J: Any, settings: Settings) -> Any:
     """Where the bare G is handed over. Its error fades with each magnon, 2J at a time."""
     bottom = np.minimum(spectrum_edges(tp, tpp)[0] - 1, settings.omega_min)
     return bottom - (4 * J + 0.5) * math.sqrt(settings.refine)
+
+
+def off_mesh(k: Any, k_mesh: int) -> Any:
+    """Which of the momenta (rows, in units of π) need a solve of their own."""
+    n = k * k_mesh / 2
+    return (np.abs(n - n.round()) > 1e-6).any(axis=1)
