@@ -3,6 +3,7 @@
 Nothing heavy is imported here, or at the top of any command, so that ``--help`` is quick.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,8 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         from scba import InputError
 
+        # Importing Numba, Matplotlib or torch makes a million objects that are never garbage.
+        gc.set_threshold(100_000)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

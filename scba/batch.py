@@ -12,7 +12,6 @@ from .cost import as_momenta, as_params, estimate
 from .errors import require_memory
 from .hole import Hole
 from .settings import Settings
-from .solver import steps
 
 _HALF_PI = np.array([[0.5, 0.5]])
 
@@ -64,8 +63,6 @@ def spectra(
     dos = np.empty((len(rows), len(omega)), np.float32)
     at_k = np.empty((len(rows), len(momenta), len(omega)), np.float32)
     quasiparticle = np.empty((3, len(rows)))
-    if len(momenta):
-        settings = steps.for_single_momenta(settings)
     for n, row in enumerate(rows):
         hole = Hole(row, settings)
         dos[n] = hole.dos(omega)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from .errors import InputError, require_memory
 from .settings import Settings
 from .solver import steps
+from .solver.cosets import NO_SHIFT, cosets
 
 MAX_COUPLING = 100.0  # of |t′|, |t″| and J, in units of t
 MAX_SECONDS = 3600.0  # for one point
@@ -44,8 +45,36 @@ def estimate(params: ArrayLike, settings: Settings, k: ArrayLike | None = None) 
     rows, momenta = as_params(params), as_momenta(k)
     if not len(rows):
         return Cost(0.0, _INTERPRETER_BYTES)
-    if len(momenta):
-        settings = steps.for_single_momenta(settings)
+    side = settings.k_mesh / 4 + 1
+    seconds, memory = _march_cost(rows, settings, side**2, side**3)
+    seconds += 1e-9 * settings.n_omega * side**2
+    memory += 20 * settings.n_omega * (len(momenta) + 8)
+
+    single = steps.for_single_momenta(settings)
+    shifted = sum(c.shift != NO_SHIFT for c in cosets(momenta, single.k_mesh, single.q_mesh))
+    if len(momenta) and single is not settings:
+        side = single.k_mesh / 4 + 1
+        seconds += _march_cost(rows, single, side**2, side**3)[0]
+    if shifted:
+        side = single.q_mesh / 2
+        each = _march_cost(rows, single, 2 * side**2, 1.3 * side**3)
+        seconds, memory = seconds + shifted * each[0], memory + each[1]
+
+    worst = int(seconds.argmax())
+    step = steps.finest_step(rows[worst, 2], settings)
+    what = f"{_describe(rows, worst)}, with an energy step of {step:.2g},"
+    advice = "use a larger η, a smaller mesh, a narrower window or a less extreme J"
+    require_memory(memory.max(), what, advice)
+    if seconds[worst] > MAX_SECONDS:
+        hours = seconds[worst] / 3600
+        raise InputError(f"{what} needs {hours:,.1f} hours, and the limit is 1; {advice}")
+    return Cost(float(seconds.sum()), float(memory.max()) + _INTERPRETER_BYTES)
+
+
+def _march_cost(
+    rows: NDArray[np.float64], settings: Settings, sites: float, transform: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Seconds and bytes for each row, on a mesh of `sites` with transforms of that size."""
     tp, tpp, J = rows.T
     step = steps.finest_step(J, settings)
     bottom, top = steps.spectrum_edges(tp, tpp)
@@ -54,25 +83,8 @@ def estimate(params: ArrayLike, settings: Settings, k: ArrayLike | None = None) 
     fine = (np.maximum(settings.omega_max, top + 2 * J) - bottom) / step + taps
     coarse = (bottom - steps.starting_energy(tp, tpp, J, settings)) / steps.coarsest_step(J)
     count = fine + coarse * settings.refine
-
-    side = settings.k_mesh / 4 + 1
-    off_mesh = steps.off_mesh(momenta, settings.k_mesh)
-    shifted_sites = settings.q_mesh**2 / 2 * off_mesh.any()
-    sites = side**2 + off_mesh.sum() * shifted_sites
-    transforms = side**3 + off_mesh.sum() * shifted_sites * settings.q_mesh / 3
-    seconds = count * (1.5e-10 * transforms + sites * (4e-9 + 6e-11 * taps) + 4e-7)
-    seconds += 2e-4 + 1e-9 * settings.n_omega * side**2
-    memory = 8 * (side**2 + shifted_sites) * (count + 6 * taps + 200)
-    memory += 20 * settings.n_omega * (len(momenta) + 8)
-
-    worst = int(seconds.argmax())
-    what = f"{_describe(rows, worst)}, with an energy step of {step[worst]:.2g},"
-    advice = "use a larger η, a smaller mesh, a narrower window or a less extreme J"
-    require_memory(memory.max(), what, advice)
-    if seconds[worst] > MAX_SECONDS:
-        hours = seconds[worst] / 3600
-        raise InputError(f"{what} needs {hours:,.1f} hours, and the limit is 1; {advice}")
-    return Cost(float(seconds.sum()), float(memory.max()) + _INTERPRETER_BYTES)
+    seconds = 4e-4 + count * (2.5e-10 * transform + sites * (6e-9 + 6e-11 * taps) + 1e-6)
+    return seconds, 8 * sites * (count + 6 * taps + 200)
 
 
 def _as_rows(values: ArrayLike, width: int, what: str) -> NDArray[np.float64]:

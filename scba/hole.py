@@ -7,8 +7,9 @@ import numpy as np
 
 from .settings import Settings
 from .solver import steps
+from .solver.cosets import NO_SHIFT, Coset, cosets
 from .solver.lattice import Field
-from .solver.mesh import NO_SHIFT, Floats, Place, locate, mesh
+from .solver.mesh import Floats, Integers, mesh
 from .solver.self_energy import SelfEnergy, bare_band
 
 
@@ -28,9 +29,11 @@ class Hole:
 
     def sigma(self, k: Floats, omega: Floats) -> Field:
         result = np.empty((len(k), len(omega)), np.complex64)
-        for place in locate(k, self.settings.k_mesh, self.settings.q_mesh):
-            solved = self._solved(place, self.on_mesh.top)
-            result[place.which] = solved.at(omega, place.points)[place.copies]
+        settings = steps.for_single_momenta(self.settings)
+        for coset in cosets(k, settings.k_mesh, settings.q_mesh):
+            points, copies = _distinct_points(coset)
+            solved = self._solved(coset, settings, settings.omega_max)
+            result[coset.which] = solved.at(omega, points)[copies]
         return result
 
     def green(self, k: Floats, omega: Floats) -> Field:
@@ -45,21 +48,28 @@ class Hole:
 
     def lowest_roots(self, k: Floats) -> Floats:
         """E, Z and −Im Σ at the lowest root of ω − ε − Re Σ, even if it lies above the window."""
-        result = np.empty((3, len(k)))
-        for place in locate(k, self.settings.k_mesh, self.settings.q_mesh):
-            top = self.on_mesh.top
-            if place.shift != NO_SHIFT:  # stop soon after the roots of the nearest mesh points
-                spacing = 2 / self.settings.k_mesh
-                top = self.lowest_roots((k[place.which] / spacing).round() * spacing)[0].max() + 0.2
-            roots = self._solved(place, top).lowest_roots(place.points)
+        settings, result = self.settings, np.empty((3, len(k)))
+        for coset in cosets(k, settings.k_mesh, settings.q_mesh):
+            top = settings.omega_max
+            if coset.shift != NO_SHIFT:  # stop soon after the roots of the nearest mesh points
+                spacing = 2 / settings.k_mesh
+                top = self.lowest_roots((k[coset.which] / spacing).round() * spacing)[0].max() + 0.2
+            points, copies = _distinct_points(coset)
+            roots = self._solved(coset, settings, top).lowest_roots(points)
             if np.isnan(roots).any():
                 tp, tpp, J = self.params
                 ceiling = steps.spectrum_edges(tp, tpp)[1] + 4 * J + 1
-                roots = self._solved(place, ceiling).lowest_roots(place.points)
-            result[:, place.which] = roots[:, place.copies]
+                roots = self._solved(coset, settings, ceiling).lowest_roots(points)
+            result[:, coset.which] = roots[:, copies]
         return result
 
-    def _solved(self, place: Place, top: float) -> SelfEnergy:
-        if place.shift == NO_SHIFT and top <= self.on_mesh.top:
+    def _solved(self, coset: Coset, settings: Settings, top: float) -> SelfEnergy:
+        if coset.shift == NO_SHIFT and settings is self.settings and top <= settings.omega_max:
             return self.on_mesh
-        return SelfEnergy(self.params, mesh(place.size, place.shift), self.settings, top)
+        return SelfEnergy(self.params, mesh(coset.size, coset.shift), settings, top)
+
+
+def _distinct_points(coset: Coset) -> tuple[Integers, Integers]:
+    """The mesh's points that stand for the momenta, and which of them each momentum takes."""
+    points = mesh(coset.size, coset.shift).point_index(*coset.steps.T)
+    return np.unique(points, return_inverse=True)

@@ -139,7 +139,7 @@ class Solution:
         self._known_bands = bands
         self._blur = self._blur_onto(settings.omega)
         low, high = self._blur.fine[[0, -1]]
-        wide = steps.for_single_momenta(replace(settings, omega_min=low, omega_max=high))
+        wide = replace(settings, omega_min=low, omega_max=high)
         estimate(params, wide)
         self._hole = Hole(params, wide)
         # Momenta off the mesh cost a solve each, so keep the last few answers.

@@ -10,10 +10,11 @@ from functools import lru_cache
 import numpy as np
 
 from ..jit import kernel
+from .cosets import NO_SHIFT
 from .interpolation import NODES, weights
 from .lattice import add_hop, scratch_for, transform
 from .march import BLOCK, Filters
-from .mesh import NO_SHIFT, Floats, Integers, Mesh, Stencil, Transform, mesh
+from .mesh import Floats, Integers, Mesh, Stencil, Transform, mesh
 from .simd import LANES, empty, load, pairs, store, zeros
 
 

@@ -17,13 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .simd import LANES, padded, zeros
-from .steps import off_mesh
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 TILE_ROWS = 4
-NO_SHIFT = (0.0, 0.0)
 
 
 class Transform(NamedTuple):
@@ -223,45 +221,3 @@ class Mesh:
 def mesh(size: int, shift: tuple[float, float]) -> Mesh:
     """Return the `Mesh`, built once."""
     return Mesh(size, shift)
-
-
-class Place(NamedTuple):
-    """Where some momenta lie on one mesh: momentum ``which[i]`` is point ``points[copies[i]]``."""
-
-    size: int
-    shift: tuple[float, float]
-    which: Integers
-    points: Integers
-    copies: Integers
-
-
-def locate(k: Floats, k_mesh: int, q_mesh: int) -> list[Place]:
-    """Find meshes that hold the momenta `k`, given in units of π.
-
-    The equations close on any shifted copy of the q mesh, so a momentum off the k mesh is solved
-    on the copy that passes through it. Interpolating Σ in k would be far less accurate.
-    """
-    return _locate(k.tobytes(), k_mesh, q_mesh)  # a sweep asks the same for every point
-
-
-@lru_cache(maxsize=4)
-def _locate(key: bytes, k_mesh: int, q_mesh: int) -> list[Place]:
-    def place(size: int, shift: tuple[float, float], which: Integers, n: Floats) -> Place:
-        points = mesh(size, shift).point_index(*n.astype(int).T)
-        return Place(size, shift, which, *np.unique(points, return_inverse=True))
-
-    k = (np.frombuffer(key).reshape(-1, 2) + 1) % 2 - 1
-    (on_mesh,), (others,) = np.nonzero(~off_mesh(k, k_mesh)), np.nonzero(off_mesh(k, k_mesh))
-    places = []
-    if len(on_mesh):
-        places.append(place(k_mesh, NO_SHIFT, on_mesh, (k[on_mesh] * k_mesh / 2).round()))
-    # Mirror and swap the axes so that equivalent momenta share a shift.
-    n = k[others] * q_mesh / 2
-    n = np.where(n >= n.round(), n, -n)
-    n = np.take_along_axis(n, np.argsort(n - n.round(), axis=1), axis=1)
-    whole = np.floor(n + 1e-7)
-    shifts, group = np.unique(np.abs(n - whole).round(7), axis=0, return_inverse=True)
-    for i, (sx, sy) in enumerate((shifts * 2 * np.pi / q_mesh).tolist()):
-        members = group.ravel() == i
-        places.append(place(q_mesh, (sx, sy), others[members], whole[members]))
-    return places

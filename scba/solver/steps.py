@@ -33,8 +33,13 @@ def _allowance(settings: Settings) -> float:
 
 
 def for_single_momenta(settings: Settings) -> Settings:
-    """Take back part of that allowance, since A(k, ω) is not averaged over k as the DOS is."""
-    return replace(settings, refine=max(settings.refine, min(_allowance(settings), 5 / 3)))
+    """The settings for A(k, ω), which is not averaged over k and so has less of that allowance.
+
+    The shorter step is cheap, because only the copy of the q mesh through k has to be solved.
+    """
+    if _allowance(settings) == 1:
+        return settings
+    return replace(settings, k_mesh=settings.q_mesh, refine=min(settings.refine * 4 / 3, 64))
 
 
 def coarsest_step(J: Any) -> Any:
@@ -59,9 +64,3 @@ def starting_energy(tp: Any, tpp: Any, J: Any, settings: Settings) -> Any:
     """Where the bare G is handed over. Its error fades with each magnon, 2J at a time."""
     bottom = np.minimum(spectrum_edges(tp, tpp)[0] - 1, settings.omega_min)
     return bottom - (4 * J + 0.5) * math.sqrt(settings.refine)
-
-
-def off_mesh(k: Any, k_mesh: int) -> Any:
-    """Which of the momenta (rows, in units of π) need a solve of their own."""
-    n = k * k_mesh / 2
-    return (np.abs(n - n.round()) > 1e-6).any(axis=1)
