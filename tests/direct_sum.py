@@ -4,9 +4,9 @@ import numba
 import numpy as np
 
 
-def green(params, k_mesh, q_mesh, eta, omega, *, step, final_eta=None, through=(0, 0), start=None):
-    """G(kx, ky, ω) on the mesh that starts at `through` (in units of π); ω must lie on the steps."""
-    start = omega[0] - 3 - 6 * params[2] if start is None else start
+def green(params, k_mesh, q_mesh, eta, omega, *, step, final_eta=None, through=(0, 0)):
+    """G(kx, ky, ω) on the mesh that starts at `through` (in units of π); ω lies on the steps."""
+    start = omega[0] - 3 - 6 * params[2]
     places = np.rint((omega - omega[0]) / step).astype(int)
     assert np.allclose(omega[0] + places * step, omega)
     below = int((omega[0] - start) / step)
