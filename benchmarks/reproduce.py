@@ -8,6 +8,7 @@ where it was stopped. Delete a case's two files to fit it again.
 
 import json
 import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,10 +17,10 @@ from typing import Any, NamedTuple
 import click
 import psutil
 import torch
+from scba_cli.common import Command
 
 import scba
 import surrogate
-from scba_cli.common import Command
 from surrogate.tables import Table
 from surrogate.training import pick_device
 
@@ -40,7 +41,7 @@ class Case(NamedTuple):
 
 CASES = {
     "knn": Case(SAMPLE, "overall_rmse", 15.3e-3, {"model": "knn", "config": "paper"}),
-    "krr": Case(SAMPLE, "overall_rmse", 15.5e-3, {"model": "krr"}),
+    "krr": Case(SAMPLE, "overall_rmse", 15.5e-3, {"model": "krr", "config": "paper"}),
     "ffnn": Case(SAMPLE, "mean_rmse", 7.83e-3, {"model": "ffnn"}),
     "poles": Case(SAMPLE, "mean_rmse", None, {"model": "poles"}),
     "dkl-svgp": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"}),
@@ -68,7 +69,9 @@ def hardware(model: surrogate.Model, device: str) -> str:
     """Name what the model was trained on."""
     if model.iterative and (chosen := pick_device(device)).type == "cuda":
         return torch.cuda.get_device_name(chosen)
-    return f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return f"{torch.get_num_threads()} × {named[1] if named else platform.machine()}"
 
 
 def measure(name: str, folder: Path, device: str) -> dict[str, Any]:

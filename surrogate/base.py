@@ -25,6 +25,7 @@ from .options import require_positive as require_positive
 from .run import Run
 
 _BOX_TOLERANCE = 1e-6  # lets a float32 copy of a point on a face count as inside
+_FARTHEST = 1000.0
 _MAX_BLOCK_VALUES = 2**21
 
 
@@ -138,8 +139,10 @@ class Model:
         """
         if return_std and not self.has_std:
             raise InputError(f"{self.name} predicts no deviations; poles and dkl-svgp do")
-        x = self.check(X, view.pop("extrapolate", False))
-        results = self._in_blocks(x, self.view(**view), return_std)
+        extrapolate = view.pop("extrapolate", False)
+        results = self._in_blocks(self.check(X, extrapolate), self.view(**view), return_std)
+        if extrapolate and not all(np.isfinite(result).all() for result in results):
+            raise InputError(f"{self.name} gives no finite result this far from its training data")
         if return_std:
             results[1] = calibrated(results[0], results[1], self.info.calibration)
         if np.ndim(X) == 1:
@@ -195,6 +198,10 @@ class Model:
                 f"{outside.any(axis=1).sum():,} of {len(x):,} points lie outside the model's box: "
                 f"point {row + 1} has {PARAMETERS[axis]} = {x[row, axis]:g}, not in "
                 f"[{low:g}, {high:g}]. Use --extrapolate (extrapolate=True) to predict there anyway"
+            )
+        if extrapolate and np.abs(x).max(initial=0) > _FARTHEST:
+            raise InputError(
+                f"parameters are in units of t, and at most ±{_FARTHEST:g} even to extrapolate; got {np.abs(x).max():g}"
             )
         if not (x[:, 2] > 0).all():
             raise InputError(f"J must be positive; got {x[:, 2].min():g}")

@@ -94,8 +94,14 @@ def evaluate(
         data = load_data(data, next((model.info.k for model in own.values()), None) or "dos")
     if inverse and isinstance(data, Dataset):
         data = next(iter(own.values())).select(data)
-    test = _test_rows(data, list(models.values()))
+    candidates = _candidate_rows(data, list(models.values()))
+    test = _unseen(candidates, list(own.values()))
     result = Evaluation(test, inverse)
+    if seen_count := len(candidates) - len(test):
+        result.notes.append(
+            f"{seen_count:,} of {len(candidates):,} rows are left out of the test, "
+            "because a model was trained or validated on them."
+        )
     for name, model in own.items():
         result.notes.extend(_compare_with_data(name, model, test))
     for name, model in models.items():
@@ -124,9 +130,8 @@ def _direction(models: Mapping[str, Any]) -> bool:
     return directions.pop()
 
 
-def _test_rows(data: Dataset | Split, models: list[Any]) -> Dataset:
+def _candidate_rows(data: Dataset | Split, models: list[Any]) -> Dataset:
     own = [model.info for model in models if isinstance(model, Model)]
-    excluded = [keys for info in own for keys in (info.train_keys, info.validation_keys)]
     if isinstance(data, Split):
         rows = data.test
     else:
@@ -139,9 +144,12 @@ def _test_rows(data: Dataset | Split, models: list[Any]) -> Dataset:
         else:
             rows = data
     _, first = np.unique(rows.keys, return_index=True)  # an order that is as good as random
-    rows = rows[first]
-    if excluded:
-        rows = rows[~np.isin(rows.keys, np.concatenate(excluded))]
+    return rows[first]
+
+
+def _unseen(rows: Dataset, models: list[Model]) -> Dataset:
+    for model in models:
+        rows = rows[~np.isin(rows.keys, np.r_[model.info.train_keys, model.info.validation_keys])]
     if not len(rows):
         raise InputError(
             "no test rows are left: the models were trained or validated on all of them; "

@@ -42,6 +42,10 @@ def plot_predictions(model: Model, points: scba.Design | ArrayLike, **view: Any)
             mean, std = model.predict(point, True, **view)
             band = mean - Z * std, mean + Z * std
             axes.fill_between(omega, *band, color="C1", alpha=0.5, lw=0, label="95% interval")
+            note = f"widest interval ±{Z * std.max():.2g}"
+            axes.text(
+                0.97, 0.96, note, transform=axes.transAxes, ha="right", va="top", size="small"
+            )
         axes.set_title(_point(point), fontsize="medium")
     return _finish_spectra(figure, model.info.k)
 

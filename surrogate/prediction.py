@@ -78,7 +78,8 @@ def write_predictions(
     if not len(points):
         raise InputError("there are no points to predict at")
     omega = model.view(**view).omega
-    request = _Request(model, points, std and model.has_std, omega, view | {"extrapolate": True})
+    keywords = view | {"extrapolate": extrapolate}
+    request = _Request(model, points, std and model.has_std, omega, keywords)
     csv = path.suffix.lower() == ".csv"
     value_bytes = _CSV_BYTES_PER_LINE if csv else 4 * (len(request.names) + bool(model.info.k))
     scba.require_disk(path, len(points) * len(omega) * value_bytes)

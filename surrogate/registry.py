@@ -31,6 +31,11 @@ def create(name: str = "poles", config: str = "default", **options: Any) -> Mode
 def load(model: str | PathLike[str] = "paper") -> Model:
     """Open a model file, or the shipped model ``paper`` or ``lorentzian``."""
     if model in SHIPPED:
+        if Path(model).is_file() and modelfile.is_model(model):
+            raise InputError(
+                f"{model} names both a shipped model and a model file here; "
+                f"write ./{model} for the file, or rename it"
+            )
         model = Path(__file__).parent / "trained" / f"{model}.safetensors"
     contents = modelfile.read(model)
     return _model_class(contents.model).restore(contents)

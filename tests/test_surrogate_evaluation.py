@@ -42,7 +42,9 @@ def test_models_with_different_splits_share_only_rows_that_neither_has_seen():
     data = toy.dataset(2000)
     models = {f"seed {seed}": surrogate.fit(data, "knn", seed=seed) for seed in (0, 1)}
     expected = points(data.split(0).test) & points(data.split(1).test)
-    assert points(surrogate.evaluate(data, models).test) == expected
+    result = surrogate.evaluate(data, models)
+    assert points(result.test) == expected
+    assert f"{400 - 2 * len(expected)} of {400 - len(expected)} rows are left out" in str(result)
 
 
 def test_data_that_were_all_seen_are_refused():

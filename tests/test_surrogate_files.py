@@ -20,7 +20,7 @@ from surrogate.registry import MODELS
 
 FIXTURES = Path(__file__).parent / "fixtures" / "models_v1"
 TINY = {
-    "poles": {"poles": 4, "width": 8, "depth": 2, "epochs": 3},
+    "poles": {"poles": 8, "width": 8, "depth": 2, "epochs": 5},
     "dkl-svgp": {"width": 8, "features": 4, "inducing": 8, "mixtures": 2, "epochs": 2},
     "ffnn": {"hidden": (8, 8), "epochs": 3},
     "ffnn-large": {"hidden": (8, 8, 8), "epochs": 3},
@@ -108,6 +108,14 @@ def test_a_header_that_is_not_understood_is_refused(saved, change, message):
     saved.write_bytes(safetensors.numpy.save(arrays, {"scba-surrogate": json.dumps(header)}))
     with pytest.raises(InputError, match=message):
         surrogate.load(saved)
+
+
+def test_a_file_with_a_shipped_name_is_never_mistaken_for_it(saved, monkeypatch):
+    monkeypatch.chdir(saved.parent)
+    saved.rename("paper")
+    assert surrogate.load("./paper").name == "knn"
+    with pytest.raises(InputError, match="names both"):
+        surrogate.load("paper")
 
 
 def test_a_nan_never_replaces_a_good_file(saved):

@@ -22,7 +22,7 @@ TRAIN, VALIDATION, TEST = DATA.split()
     [
         ("knn", "paper", KNeighborsRegressor(4, weights="distance", p=1.75)),
         ("knn", "default", KNeighborsRegressor(8, weights=lambda d: d**-3.0)),
-        ("krr", "default", KernelRidge(alpha=1e-6, kernel="rbf", gamma=1.7)),
+        ("krr", "paper", KernelRidge(alpha=1e-6, kernel="rbf", gamma=1.7)),
     ],
 )
 def test_knn_and_krr_equal_scikit_learn(name, config, reference):
@@ -81,6 +81,16 @@ def test_tuning_keeps_the_best_on_validation_and_never_reads_the_test_rows():
     assert error(tuned) == min(errors) < errors[2]
 
 
+def test_krr_raises_its_ridge_where_the_papers_would_fit_the_noise():
+    noisy = toy.dataset(1000)
+    noisy.spectra[:] += np.random.default_rng(0).normal(0, 0.02, noisy.spectra.shape)
+    errors = [
+        np.std(surrogate.fit(noisy, "krr", config=config).predict(DATA.params) - DATA.spectra)
+        for config in ("default", "paper")
+    ]
+    assert errors[0] < errors[1] / 2
+
+
 def test_krr_on_the_full_set_is_refused_with_its_size():
     data = surrogate.Dataset.from_arrays(scba.grid(51).params, np.ones((51**3, 2)))
     with pytest.raises(InputError, match=r"106,120 spectra needs 90\.1 GB"):
@@ -92,7 +102,11 @@ def test_points_outside_the_box_need_extrapolate():
     with pytest.raises(InputError, match="point 2 has tpp = 0.9"):
         model.predict([[0, 0, 0.5], [0, 0.9, 0.5]])
     assert model.predict([0, 0.9, 0.5], extrapolate=True).shape == (41,)
-    for point, message in [([0, 0, -1], "J must be positive"), ([0, np.nan, 1], "NaN")]:
+    for point, message in [
+        ([0, 0, -1], "J must be positive"),
+        ([0, np.nan, 1], "NaN"),
+        ([1e300, 0, 1], "at most"),
+    ]:
         with pytest.raises(InputError, match=message):
             model.predict(point, extrapolate=True)
 

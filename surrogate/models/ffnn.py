@@ -18,10 +18,14 @@ class Ffnn(Model):
 
     @dataclass(frozen=True)
     class Options:
+        """Unless ``epochs`` is given, training takes about ``steps`` steps, within 1,000 epochs."""
+
         hidden: tuple[int, ...] = (32, 64, 128, 256)
         batch_size: int = 128
         learning_rate: float = 5e-3
-        epochs: int = 400
+        steps: int = 33_000
+        epochs: int | None = None
+        standardise: bool = True
 
         def __post_init__(self) -> None:
             require_positive(self)
@@ -53,7 +57,7 @@ class FfnnLarge(Ffnn):
         hidden: tuple[int, ...] = (170, 340, 510, 680, 850, 1020)
         batch_size: int = 1024
         learning_rate: float = 1e-3
-        epochs: int = 500
+        steps: int = 52_000
 
     name = "ffnn-large"
     tuning_grid = {"batch_size": (512, 1024), "learning_rate": (5e-4, 1e-3, 2e-3)}

@@ -82,11 +82,12 @@ class InverseFfnn(InverseModel, Ffnn):
     @dataclass(frozen=True)
     class Options(Ffnn.Options):
         hidden: tuple[int, ...] = (256, 128, 64, 32)
-        learning_rate: float = 1e-3
-        epochs: int = 300
+        learning_rate: float = 2e-3
+        steps: int = 60_000
+        standardise: bool = False  # it would magnify the edges of the padding a thousandfold
 
     name = "inverse-ffnn"
-    tuning_grid = {"batch_size": (64, 128), "learning_rate": (5e-4, 1e-3, 2e-3)}
+    tuning_grid = {"batch_size": (64, 128), "learning_rate": (1e-3, 2e-3, 4e-3)}
 
 
 class InverseKnn(InverseModel, Knn):

@@ -46,7 +46,7 @@ class Knn(Model):
                 f"there are {len(train)}"
             )
         x, y = self.pairs(train)
-        scale = standardiser(x)[1] if self.options.standardise else np.ones(x.shape[1])
+        scale = standardiser(x, self.options.standardise)[1]
         return {"x": x, "y": y, "x_scale": scale}
 
     def _prepare(self) -> None:

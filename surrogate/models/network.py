@@ -1,5 +1,6 @@
 """Train a ReLU network with torch, and hand back its weights as arrays."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..scaling import standardiser
 from ..training import Epoch, pick_device, seeded, train
 
 _WARM_UP = 0.02  # the share of training over which the learning rate rises
+_MAX_EPOCHS = 1000
 _VALIDATION_ROWS = 8192
 _BYTES_PER_WEIGHT = 48  # the weight, its gradient, Adam's moments, and the copies for rollback
 
@@ -25,7 +27,7 @@ def fit_network(
 ) -> dict[str, Array]:
     """Return ``x_mean``, ``x_scale``, and ``weight{i}`` and ``bias{i}`` of each layer."""
     device = pick_device(run.device)
-    x_mean, x_scale = standardiser(pairs[0])
+    x_mean, x_scale = standardiser(pairs[0], options.standardise)
     # One scale for all outputs keeps the loss the plain mean squared error.
     y_mean, y_scale = pairs[1].mean(axis=0), float(np.sqrt(pairs[1].var(axis=0).mean())) or 1.0
 
@@ -54,7 +56,8 @@ def fit_network(
         predicted = torch.cat([network(block) for block in x_valid.split(_VALIDATION_ROWS)])
         return mse_loss(predicted, y_valid) * y_scale**2
 
-    train(network, [adam], run_epoch, validate, run, epochs=options.epochs)
+    epochs = min(math.ceil(options.steps / math.ceil(len(x) / options.batch_size)), _MAX_EPOCHS)
+    train(network, [adam], run_epoch, validate, run, epochs=options.epochs or epochs)
     return {"x_mean": x_mean, "x_scale": x_scale} | _weights(network, y_mean, y_scale)
 
 
