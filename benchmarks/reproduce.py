@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import click
 import psutil
 import torch
-from scba_cli.common import Command
 
 import scba
 import surrogate
+from scba_cli.common import Command
 from surrogate.tables import Table
 from surrogate.training import pick_device
 

@@ -201,7 +201,8 @@ class Model:
             )
         if extrapolate and np.abs(x).max(initial=0) > _FARTHEST:
             raise InputError(
-                f"parameters are in units of t, and at most ±{_FARTHEST:g} even to extrapolate; got {np.abs(x).max():g}"
+                f"parameters are in units of t, and at most ±{_FARTHEST:g} even to "
+                f"extrapolate; got {np.abs(x).max():g}"
             )
         if not (x[:, 2] > 0).all():
             raise InputError(f"J must be positive; got {x[:, 2].min():g}")

@@ -13,10 +13,10 @@ import toy_spectra as toy
 import xarray
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
-from scba_cli import evaluate, fit, predict
 
 import scba
 import surrogate
+from scba_cli import evaluate, fit, predict
 from surrogate.registry import MODELS
 
 

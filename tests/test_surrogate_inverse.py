@@ -7,11 +7,11 @@ import pytest
 import toy_spectra as toy
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
-from scba_cli import evaluate, fit
 
 import scba
 import surrogate
 from scba import InputError
+from scba_cli import evaluate, fit
 
 SETTINGS = scba.Settings(k_mesh=8, q_mesh=8, eta=0.2, final_eta=0.2, n_omega=151)
 
