@@ -14,7 +14,7 @@ from .cosets import NO_SHIFT
 from .interpolation import NODES, weights
 from .lattice import add_hop, scratch_for, transform
 from .march import BLOCK, Filters
-from .mesh import Floats, Integers, Mesh, Stencil, Transform, mesh
+from .mesh import Floats, Indices, Mesh, Stencil, Transform, mesh
 from .simd import LANES, empty, load, pairs, store, zeros
 
 
@@ -29,7 +29,7 @@ def _magnons(q_mesh: int) -> tuple[Floats, Floats]:
 
 
 @lru_cache(maxsize=32)
-def _sources(hole: Mesh, q_mesh: int) -> Integers:
+def _sources(hole: Mesh, q_mesh: int) -> Indices:
     """For each site of the three fields, its place in those of the q mesh's smaller lattice."""
     momenta = mesh(q_mesh, NO_SHIFT)
     sources = np.full((3, hole.field), 3 * momenta.field, np.uint64)
@@ -55,7 +55,7 @@ def _filters(
     depth: float,
     coefficients: Floats,
     lattice: tuple[Transform, Stencil, int],
-    sources: Integers,
+    sources: Indices,
     site_count: Floats,
 ) -> Filters:
     # Tap m is grid point −m. The current point, tap 0, is not yet known.

@@ -20,6 +20,7 @@ from .simd import LANES, padded, zeros
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Indices = NDArray[np.uint64]  # Numba reads these without a test for negative values
 
 TILE_ROWS = 4
 
@@ -41,7 +42,7 @@ class Stencil(NamedTuple):
     """Multiplication by γ in real space: the mean of four neighbours."""
 
     runs: Integers  # (rows, 6): start, length, and where the four runs of neighbours start
-    edges: NDArray[np.uint64]  # (edge sites, 5): the site and its four neighbours
+    edges: Indices  # (edge sites, 5): the site and its four neighbours
     edge_weights: NDArray[np.float32]  # (edge sites, 4)
 
 

@@ -94,8 +94,8 @@ class SelfEnergy:
         for stretch, low, high in zip(self.stretches, ends, ends[1:], strict=False):
             if low < high:
                 places = (omega[low:high] - stretch.start) / stretch.step
-                nodes = weights(places, 0, len(stretch.sigma) - 1, stretch.depth)
-                yield slice(low, high), stretch.sigma, *nodes
+                firsts, shares = weights(places, 0, len(stretch.sigma) - 1, stretch.depth)
+                yield slice(low, high), stretch.sigma, firsts, shares
 
     def _resample(self, omega: Floats, out: Field) -> None:
         out[: np.searchsorted(omega, self.stretches[0].lowest if self.stretches else np.inf)] = 0

@@ -1,0 +1,41 @@
+# On a cluster, `make install MPI=` leaves out the bundled MPICH, so that the site's MPI is used.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+MPI ?= mpich
+RANKS ?= 2
+
+comma := ,
+BIN := $(CURDIR)/.venv/bin
+INSTALLED := .venv/installed
+export PATH := $(BIN):$(PATH)
+
+.PHONY: install demo test lint bench reproduce clean
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)" -e ".[dev$(if $(MPI),$(comma)$(MPI))]"
+	touch $@
+
+demo: $(INSTALLED)
+	mkdir -p runs/demo
+	env mpirun -n $(RANKS) scba-generate -o runs/demo/spectra.h5 --sample 1326
+	$(BIN)/surrogate-fit runs/demo/spectra.h5 -o runs/demo/poles.safetensors
+	$(BIN)/surrogate-evaluate runs/demo/spectra.h5 runs/demo/poles.safetensors -o runs/demo/report.html
+	$(BIN)/surrogate-predict --model runs/demo/poles.safetensors --at -0.34 0.23 0.4 \
+		-o runs/demo/cuprate.csv --plot runs/demo/cuprate.png
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest -q
+
+reproduce: $(INSTALLED)
+	$(BIN)/python -m benchmarks.reproduce runs/reproduce
+
+clean:
+	rm -rf .venv build dist *.egg-info

@@ -1,0 +1,70 @@
+"""The solver's error against a much finer step, on the presets and far from them.
+
+python -m benchmarks.accuracy [--points 300]
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+import scba
+
+from .timing import print_table, seconds
+
+FINER = 3
+MOMENTA = [(0, 0), (1, 0), (0.5, 0.5)]
+CASES = {  # changes to the `lorentzian` preset, and J
+    "mesh 16": ({"k_mesh": 16}, 0.4),
+    "mesh 96": ({"k_mesh": 96}, 0.4),
+    "mesh 256": ({"k_mesh": 256}, 0.4),
+    "mesh 256, q mesh 16": ({"k_mesh": 256, "q_mesh": 16}, 0.4),
+    "η = 0.005": ({"eta": 0.005}, 0.4),
+    "η = 0.05": ({"eta": 0.05}, 0.4),
+    "η = 0.3": ({"eta": 0.3}, 0.4),
+    "J = 0.05": ({}, 0.05),
+    "J = 2": ({}, 2.0),
+    "3,001 energies": ({"n_omega": 3001}, 0.4),
+}
+
+
+def errors(points: np.ndarray, settings: scba.Settings) -> tuple[np.ndarray, float, float]:
+    """Errors of the DOS, and the largest of A over its peak and of E."""
+    own = scba.spectra(points, settings, MOMENTA)
+    fine = scba.spectra(points, replace(settings, refine=FINER), MOMENTA)
+    of_a = np.abs(own.spectral_function - fine.spectral_function).max(axis=2)
+    # Where the root is no quasiparticle, it can jump from one wiggle of Σ to another.
+    sharp = fine.qp_weight * fine.qp_damping < 2 * settings.eta
+    of_e = np.abs(own.qp_energy - fine.qp_energy)[sharp].max(initial=0)
+    return own.dos - fine.dos, (of_a / fine.spectral_function.max(axis=2)).max(), of_e
+
+
+def presets(count: int) -> Iterator[tuple]:
+    points = np.random.default_rng(300).uniform([-0.5, -0.5, 0.2], [0.5, 0.5, 1], (count, 3))
+    for name, settings in scba.PRESETS.items():
+        dos, *others = errors(points, settings)
+        values = np.sqrt((dos**2).mean(axis=1)).mean(), np.abs(dos).max(), *others
+        yield f"`{name}`", *(f"{value:.1e}" for value in values)
+
+
+def cases() -> Iterator[tuple]:
+    hoppings = np.random.default_rng(8).uniform(-0.5, 0.5, (3, 2))
+    for name, (changes, J) in CASES.items():
+        points, settings = np.c_[hoppings, [J] * 3], scba.preset("lorentzian", **changes)
+        dos, of_a, _ = errors(points, settings)
+        each = seconds(lambda p=points, s=settings: scba.spectra(p, s)) / len(points)
+        yield name, f"{each * 1e3:.1f} ms", f"{np.abs(dos).max():.0e}", f"{of_a:.0e}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--points", type=int, default=300)
+    count = parser.parse_args().points
+    header = "Preset", "DOS, mean RMS", "DOS, largest", "A over its peak, largest", "E, largest"
+    print_table(header, presets(count))
+    print_table(("`lorentzian` with", "A spectrum", "DOS error", "A error over its peak"), cases())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""What the benchmarks share: the unit of speed, a stopwatch and Markdown tables."""
+
+import platform
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+MATMUL_FLOPS = 2 * 1024**3
+
+
+def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The median time of `work`."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def matmul_seconds() -> float:
+    """One "matmul": NumPy's 1024×1024 float32 ``a @ a`` on one thread."""
+    a = np.random.default_rng(0).random((1024, 1024), np.float32)
+    with threadpool_limits(1):
+        return seconds(lambda: a @ a, 15)
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor()
+
+
+def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """Print each row as it comes."""
+    header = list(header)
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
