@@ -9,7 +9,9 @@ import torch
 import surrogate
 from scba import InputError
 from surrogate.data import Dataset
+from surrogate.dkl.bound import moments
 from surrogate.dkl.config import PAPER, Config
+from surrogate.dkl.covariance import Covariance
 from surrogate.dkl.scaling import Scaling
 from surrogate.dkl.trainer import Schedule, Trainer
 from surrogate.run import Run
@@ -59,7 +61,7 @@ def test_a_reloaded_model_gives_the_same_mean_and_deviation(model, tmp_path):
 
 
 def test_the_scaling_inverts_and_carries_deviations_to_physical_units():
-    scaling = Scaling.of(TRAIN, 1e-3)
+    scaling = Scaling.of(TRAIN, 1e-3, pooled=False)
     y = scaling.targets(TRAIN.spectra)
     np.testing.assert_allclose([y.mean(axis=0) + 1, y.std(axis=0)], 1, atol=1e-6)
     np.testing.assert_allclose(scaling.spectra(y), TRAIN.spectra, rtol=1e-10)
@@ -147,11 +149,17 @@ def test_the_papers_recipe_learns():
     assert row_rmse(model.predict(TEST.params)) < 0.5 * row_rmse(TRAIN.spectra.mean(axis=0))
 
 
-def test_every_energy_is_drawn_equally_often():
+@torch.no_grad()
+def test_batches_favour_some_energies_and_still_estimate_the_whole_window():
     trainer, rng = Trainer(Config(**SMALL), TRAIN, VALIDATION, CPU), np.random.default_rng(0)
-    counts = torch.cat([trainer.draw_energies(rng) for _ in range(2000)]).bincount().numpy()
-    expected = 2000 * 16 / 41
-    np.testing.assert_allclose(counts, np.full(41, expected), atol=4 * np.sqrt(expected))
+    covariance, rows = Covariance(trainer.gp), torch.arange(20)
+    draws = [trainer.draw_energies(rng) for _ in range(400)]
+    counts = torch.cat(draws).bincount()
+    assert counts.max() > 5 * counts.min() > 0
+    batches = [trainer._batch_moments(covariance, rows, columns) for columns in draws]
+    whole = moments(covariance, trainer.x[rows], trainer.omega, trainer.y[rows])
+    for estimates, exact in zip(zip(*batches, strict=True), whole, strict=True):
+        assert (torch.stack(estimates).mean(dim=0) - exact).norm() < 0.08 * exact.norm()
 
 
 def test_a_fixed_parameter_and_an_empty_part_of_the_window():

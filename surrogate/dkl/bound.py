@@ -24,9 +24,15 @@ class Moments(NamedTuple):
     yy: Tensor
 
 
-def moments(covariance: Covariance, x: Tensor, omega: Tensor, y: Tensor) -> Moments:
-    """Return the moments of the targets `y` (B, P) at `x` (B, 3) and `omega` (P,)."""
-    cross, y = covariance.cross(x, omega), y.flatten()
+def moments(
+    covariance: Covariance, x: Tensor, omega: Tensor, y: Tensor, weights: Tensor | None = None
+) -> Moments:
+    """Return the moments of the targets `y` (B, P) at `x` (B, 3) and `omega` (P,).
+
+    With `weights` (P,) for the energies, they are weighted means.
+    """
+    factor = torch.ones_like(omega) if weights is None else (weights / weights.mean()).sqrt()
+    cross, y = covariance.cross(x, omega, factor[:, None]), (y * factor).flatten()
     aa, ay = _WhitenedMoments.apply(cross, covariance.root, covariance.whitener, y)
     return Moments(aa, ay, y.double().square().mean())
 

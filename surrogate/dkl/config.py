@@ -5,7 +5,7 @@ from typing import Any
 
 from scba import InputError
 
-from ..base import require_positive
+from ..options import require_positive
 
 _MAY_BE_ZERO = (
     "harmonics",
@@ -26,6 +26,8 @@ class Config:
     ----------
     log_floor
         ε in the target log(A + ε).
+    pooled_scale
+        Divide the targets by one deviation for all energies, not by each energy's own.
     width, features
         The width of h_x and h_ω, and the dimension d of the feature space.
     harmonics, frequencies
@@ -61,13 +63,14 @@ class Config:
         Epochs for which the spectral mixture is held fixed.
     """
 
-    log_floor: float = 1e-3
+    log_floor: float = 0.2
+    pooled_scale: bool = True
     width: int = 128
     features: int = 16
     harmonics: int = 16
     frequencies: int = 8
     mixtures: int = 16
-    inducing: int = 64
+    inducing: int = 48
     precision: str = "float32"
     jitter: float = 1e-6
     retry_jitter: float = 5e-3
@@ -76,8 +79,8 @@ class Config:
     epochs: int | None = None
     patience: int | None = None
     optimizer: str = "soap"
-    learning_rate: float = 3e-3
-    kernel_rate: float = 1e-2
+    learning_rate: float = 1.5e-2
+    kernel_rate: float = 3e-2
     weight_decay: float = 0.0
     clip: float = 1.0
     natural_rate: float = 1.0
@@ -109,6 +112,7 @@ class Config:
 
 PAPER: dict[str, Any] = {
     "log_floor": 1e-3,
+    "pooled_scale": False,
     "width": 256,
     "features": 128,
     "harmonics": 16,

@@ -44,12 +44,15 @@ class Covariance:
         self.root = _cholesky(own + gp.config.jitter * identity, gp.config.retry_jitter * identity)
         self.whitener = torch.linalg.solve_triangular(self.root.detach(), identity, upper=False)
 
-    def cross(self, x: Tensor, omega: Tensor) -> Tensor:
-        """Return the covariances (B·P, M) of the pairs of `x` and `omega` with the inducing set."""
+    def cross(self, x: Tensor, omega: Tensor, factor: Tensor | float = 1.0) -> Tensor:
+        """Return the covariances (B·P, M) of the pairs of `x` and `omega` with the inducing set.
+
+        They are multiplied by `factor`, a number or (P, 1), at no cost.
+        """
         features = self._gp.network.on_grid(x, omega).flatten(0, 1)
         scaled = torch.addcmul(-self._centre.to(x), features, self._scale.to(x))
         distances = _squared_distances(scaled, self._points.to(x))
-        table = (self._basis(omega.double()) @ self._columns).to(x)
+        table = (self._basis(omega.double()) @ self._columns * factor).to(x)
         return _MaternTimes.apply(distances.view(len(x), len(omega), -1), table).flatten(0, 1)
 
     def _basis(self, omega: Tensor) -> Tensor:

@@ -19,11 +19,14 @@ class Scaling(NamedTuple):
     log_scale: Array
 
     @classmethod
-    def of(cls, data: Dataset, floor: float) -> Self:
-        """Measure the statistics of `data`."""
+    def of(cls, data: Dataset, floor: float, pooled: bool) -> Self:
+        """Measure the statistics of `data`. If `pooled`, all energies share one scale."""
         omega = np.interp(data.omega, data.omega[[0, -1]], [-1, 1])
         logs = _logs(data.spectra, floor)
-        return cls(*standardiser(data.params), omega, np.array(floor), *standardiser(logs))
+        mean, scale = standardiser(logs)
+        if pooled:
+            scale = np.full_like(scale, standardiser((logs - mean).ravel())[1])
+        return cls(*standardiser(data.params), omega, np.array(floor), mean, scale)
 
     def inputs(self, params: Array) -> Array:
         """Standardise the parameters (N, 3)."""

@@ -10,7 +10,7 @@ from torch.nn.utils import clip_grad_norm_
 
 from scba import InputError, require_memory
 
-from ..data import Dataset
+from ..data import Array, Dataset
 from ..run import Run
 from ..training import Epoch, pick_device, seeded, train
 from .bound import Moments, Predictor, block_rows, elbo, moments, natural_step
@@ -68,12 +68,14 @@ class Trainer:
         self.pairs = data.spectra.size
         self.batch_energies = min(config.batch_energies, len(data.omega))
         self._require_feasible()
-        self.scaling = scaling = Scaling.of(data, config.log_floor)
+        self.scaling = scaling = Scaling.of(data, config.log_floor, config.pooled_scale)
         with seeded(run.seed):
             self.gp = DeepKernelGP(config).to(self.device)
         self.omega = self.gp.tensor(scaling.omega)
         self.x, self.y = self._tensors(data)
         self.validation_x, self.validation_y = self._tensors(validation)
+        chances = _energy_chances(self.y)
+        self._cumulative, self._weights = chances.cumsum(), self.gp.tensor(1 / chances)
 
         rng = np.random.default_rng(run.seed)
         count = min(self.pairs, max(KMEANS_PAIRS, config.inducing))
@@ -113,10 +115,10 @@ class Trainer:
         return torch.stack(losses).mean()
 
     def draw_energies(self, rng: np.random.Generator) -> Tensor:
-        """Draw one energy from each of equal parts of the window; all are equally likely."""
-        size, count = len(self.omega), self.batch_energies
-        columns = (np.arange(count) * size + rng.integers(size, size=count)) // count
-        return torch.from_numpy(columns).to(self.device)
+        """Draw one energy from each of some equally likely parts of the window."""
+        count = self.batch_energies
+        levels = (np.arange(count) + rng.random(count)) / count
+        return torch.from_numpy(np.searchsorted(self._cumulative[:-1], levels)).to(self.device)
 
     def step(self, rows: Tensor, columns: Tensor, schedule: Schedule) -> Tensor:
         """Update q(u), then all else, on the pairs of these spectra and energies."""
@@ -158,6 +160,7 @@ class Trainer:
             if epoch.budget_used() >= 1:
                 break
             rows = torch.from_numpy(epoch.rng.integers(len(self.x), size=config.batch_spectra))
+            rows = rows.to(self.device)
             with torch.no_grad():
                 covariance = Covariance(gp)
                 data = self._batch_moments(covariance, rows, self.draw_energies(epoch.rng))
@@ -174,7 +177,8 @@ class Trainer:
         natural_step(self.gp, data, self.pairs, 1.0)
 
     def _batch_moments(self, covariance: Covariance, rows: Tensor, columns: Tensor) -> Moments:
-        return moments(covariance, self.x[rows], self.omega[columns], self.y[rows][:, columns])
+        x, omega, y = self.x[rows], self.omega[columns], self.y[rows[:, None], columns]
+        return moments(covariance, x, omega, y, self._weights[columns])
 
     def _all_moments(self, covariance: Covariance, x: Tensor, y: Tensor) -> Moments:
         size = block_rows(self.gp, len(self.omega))
@@ -201,6 +205,16 @@ class Trainer:
         require_memory(8 * values, "this fit", "use fewer inducing points or a smaller batch")
 
 
+def _energy_chances(y: Tensor) -> Array:
+    """Return how often to draw each energy: most where the targets (N, P) vary most.
+
+    Batches are weighted by the inverse, so this lowers the noise of the ELBO and keeps its meaning.
+    """
+    spread = y.std(dim=0).double().cpu().numpy() ** 1.5
+    chances = spread + 0.1 * (spread.mean() or 1.0)
+    return chances / chances.sum()
+
+
 def _optimizer(gp: DeepKernelGP) -> torch.optim.Optimizer:
     """Return the optimiser of all but q(u): one group for the network, and one for the rest."""
     rest = [gp.inducing, *gp.kernel.parameters(), *gp.likelihood.parameters()]
@@ -213,4 +227,4 @@ def _optimizer(gp: DeepKernelGP) -> torch.optim.Optimizer:
     from pytorch_optimizer import SOAP
 
     groups[1]["max_precondition_dim"] = 0  # which is Adam
-    return SOAP(groups, precondition_frequency=20)
+    return SOAP(groups, betas=(0.9, 0.99), precondition_frequency=20)
