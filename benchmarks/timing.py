@@ -1,9 +1,13 @@
 """What the benchmarks share: the unit of speed, a stopwatch and Markdown tables."""
 
+import os
 import platform
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,6 +23,32 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float  # the peak resident memory of the largest process
+    output: str
+
+
+def run(command: list[str], folder: Path | None = None, **variables: str) -> Run:
+    """Time a command of this environment, and stop the benchmark if it fails."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=os.environ | {"PATH": path} | variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(output)
+    return Run(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output)
 
 
 def matmul_seconds() -> float:
