@@ -2,8 +2,10 @@
 
     python -m benchmarks.inversion               # timings
     python -m benchmarks.inversion --study 400   # coverage against the Cramér–Rao bound
+    python -m benchmarks.inversion --hard 200    # coverage on broad peaks with counting noise
     python -m benchmarks.inversion --clean 50    # error on noise-free `lorentzian` spectra
     python -m benchmarks.inversion --edcs 20     # coverage for one to three EDCs
+    python -m benchmarks.inversion --controls 50 # verdicts on curves that are no such spectrum
 
 Studies use every core and resume from their file under runs/. The simulation shares no code with
 the fit: it solves at the true η with a finer step, and convolves by a direct sum.
@@ -29,6 +31,8 @@ import surrogate
 
 MAIN = ("t", "tp", "tpp", "J")
 POINTS = 300
+WINDOWS = ("full window", "partial window")
+CONTROLS = ("noise", "Gaussian", "Lorentzian", "step", "mirrored")
 MOMENTA = np.array([[0.5, 0.5], [1, 0], [0.25, 0.25], [0.75, 0.25], [0.4, 0.4], [0.6, 0.1]])
 
 
@@ -84,10 +88,10 @@ def record(truth, energy, rng, k=None):
     return 10 ** rng.uniform(-1, 4) * curve, noise
 
 
-def cramer_rao(truth, energy, noise, free):
+def cramer_rao(truth, energy, noise):
     """Return the bound on each main parameter's deviation, with intensity and background free."""
     columns = []
-    for name in free:
+    for name in [*MAIN, "eta", "offset"]:
         step, value = 5e-4, getattr(truth, name)
         up, down = (replace(truth, **{name: value + s}).shape(energy) for s in (step, -step))
         columns.append((up - down) / (2 * step))
@@ -108,19 +112,26 @@ def summarise(truth, *curve, **options):
     }
 
 
-def dos_case(seed, blind=False):
-    """Odd seeds have a partial window. A blind fit is not told the resolution."""
+def dos_case(seed):
+    """Odd seeds have a partial window."""
     rng = np.random.default_rng(seed)
     truth = draw(rng)
     energy = window(truth, seed % 2, rng)
     curve, noise = record(truth, energy, rng)
-    row = summarise(truth, energy, curve, resolution=None if blind else truth.resolution)
-    bound = cramer_rao(truth, energy, noise, [*MAIN, "eta", "offset", *["resolution"] * blind])
-    return row | {"group": ("full window", "partial window")[seed % 2], "bound": bound}
+    row = summarise(truth, energy, curve, resolution=truth.resolution)
+    return row | {"group": WINDOWS[seed % 2], "bound": cramer_rao(truth, energy, noise)}
 
 
-def blind_case(seed):
-    return dos_case(seed, blind=True)
+def hard_case(seed):
+    """Any signs, broad peaks, an uneven axis, counting noise, and the resolution not given."""
+    rng = np.random.default_rng(seed)
+    truth = draw(rng)
+    tp, tpp = rng.choice([-1, 1], 2) * [truth.tp, truth.tpp]
+    truth = replace(truth, tp=tp, tpp=tpp)
+    energy = rng.uniform(*window(truth, seed % 2, rng)[[0, -1]], POINTS)
+    shape = replace(truth, eta=rng.uniform(0.1, 0.4)).shape(energy, refine=1.5)
+    counts = rng.poisson(10 ** rng.uniform(3, 4) * (shape / shape.max() + rng.uniform(0, 0.1)))
+    return summarise(truth, energy, counts) | {"group": WINDOWS[seed % 2]}
 
 
 def edc_case(seed):
@@ -137,6 +148,22 @@ def clean_case(seed):
     ratios = np.random.default_rng(seed).uniform([-0.5, 0, 0.2], [0, 0.5, 1])
     spectrum = scba.spectra(ratios, scba.preset("lorentzian"))
     return summarise(Truth(1, *ratios, 0.11, 0, 0), spectrum.omega, spectrum.dos[0], unit="t")
+
+
+def control_case(seed):
+    """A curve that the model should not explain, fitted with or without the resolution."""
+    rng = np.random.default_rng(seed)
+    truth, kind = draw(rng), CONTROLS[seed % len(CONTROLS)]
+    energy = window(truth, rng.integers(2), rng)
+    x = (energy - rng.uniform(*np.quantile(energy, [0.2, 0.8]))) / rng.uniform(0.03, 0.5)
+    shapes = {"noise": 0 * x, "Gaussian": np.exp(-(x**2) / 2), "Lorentzian": 1 / (1 + x**2)}
+    shapes["step"] = np.tanh(x) / 2
+    if kind == "mirrored":
+        curve = record(truth, energy, rng)[0][::-1]
+    else:
+        curve = shapes[kind] + rng.normal(0, 0.01, POINTS)
+    row = summarise(truth, energy, curve, resolution=rng.choice([None, truth.resolution]))
+    return row | {"group": kind}
 
 
 def collect(case, seeds, folder):
@@ -188,6 +215,16 @@ def print_clean(rows):
     )
 
 
+def print_controls(rows):
+    print("| Curve | `poor-fit` | `unconstrained` | `ok` | Longest CPU s |\n|---|---|---|---|---|")
+    for kind in CONTROLS:
+        group = [row for row in rows if row["group"] == kind]
+        count = Counter(row["verdict"] for row in group)
+        longest = max((row["seconds"] for row in group), default=0)
+        print(f"| {kind} | {count['poor-fit']} | {count['unconstrained']} | {count['ok']} ", end="")
+        print(f"| {longest:.1f} |")
+
+
 def print_timings(folder):
     """Time the command, start-up included, after one run that fills the compiler's cache."""
     rng = np.random.default_rng(0)
@@ -225,19 +262,25 @@ def print_timings(folder):
 
 @click.command(help=__doc__)
 @click.option("--study", default=0, help="DOS curves for the coverage study.")
-@click.option("--blind", default=0, help="The same, with the resolution fitted too.")
+@click.option("--hard", default=0, help="DOS curves with broad peaks and counting noise.")
 @click.option("--edcs", default=0, help="Sets of EDCs.")
 @click.option("--clean", default=0, help="Noise-free spectra.")
+@click.option("--controls", default=0, help="Curves of other shapes.")
 @click.option("--first-seed", default=10_000)
 @click.option("--folder", default="runs/inversion", type=Path)
-def main(study, blind, edcs, clean, first_seed, folder):
+def main(first_seed, folder, **counts):
     folder.mkdir(parents=True, exist_ok=True)
-    studies = [(dos_case, study), (blind_case, blind), (edc_case, edcs), (clean_case, clean)]
-    for case, count in studies:
-        if count:
-            rows = collect(case, range(first_seed, first_seed + count), folder)
-            (print_clean if case is clean_case else print_coverage)(rows)
-    if not (study or blind or edcs or clean):
+    studies = {
+        "study": (dos_case, print_coverage),
+        "hard": (hard_case, print_coverage),
+        "edcs": (edc_case, print_coverage),
+        "clean": (clean_case, print_clean),
+        "controls": (control_case, print_controls),
+    }
+    for name, (case, report) in studies.items():
+        if counts[name]:
+            report(collect(case, range(first_seed, first_seed + counts[name]), folder))
+    if not any(counts.values()):
         print_timings(folder)
 
 

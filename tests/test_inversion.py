@@ -62,6 +62,19 @@ def test_a_clean_spectrum_is_fitted_to_the_solvers_accuracy():
     assert np.mean((np.array(found) - RATIOS) ** 2) < 1e-7
 
 
+def test_the_polish_follows_a_minimum_out_of_the_shipped_models_box():
+    spectrum = scba.spectra([-0.3, 0.2, 0.16], scba.preset("lorentzian"))
+    fit = surrogate.invert(spectrum.omega, spectrum.dos[0], axis="hole", resolution=0)
+    assert fit.verdict == "ok"
+    assert fit.ratios["J/t"].value == pytest.approx(0.16, abs=1e-3)
+
+
+def test_peaks_that_are_too_sharp_are_named():
+    spectrum = scba.spectra(RATIOS, scba.preset("lorentzian", eta=0.03))
+    fit = surrogate.invert(spectrum.omega, spectrum.dos[0], axis="hole", resolution=0)
+    assert fit.verdict == "poor-fit" and "sharper" in fit.reasons[-1]
+
+
 def test_axis_unit_scale_and_order_do_not_matter(dos, fit):
     order = np.random.default_rng(0).permutation(len(dos[0]))
     axis = xr.Variable("eV", 2500 - 1000 * dos[0][order], {"units": "meV"})

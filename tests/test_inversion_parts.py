@@ -1,6 +1,6 @@
 """The inversion's parts, each against an independent reference and without the solver."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -155,6 +155,9 @@ def test_intervals_propagate_t_and_the_model_error():
     assert not doubts
     assert found.estimates["J/t"].high == pytest.approx(0.4 + 1.96e-3, abs=1e-6)
     assert found.estimates["J"].deviation == pytest.approx(1e-3 * np.hypot(0.4, 0.4), rel=1e-4)
+    for name in verdict.MAIN:
+        value, low, high, deviation, *_ = astuple(found.estimates[name])
+        assert [value - low, high - value] == pytest.approx([1.96 * deviation] * 2, rel=1e-4)
     assert found.correlation["t"]["J"] == pytest.approx(0.5**0.5, rel=1e-4)
     biased, _ = judge([X], [100.0], bias=1e3)
     assert biased.estimates["t"].deviation == pytest.approx(2**0.5 * 1e-3, rel=1e-4)

@@ -14,6 +14,7 @@ from .parameters import Array
 
 # The direction in which the hole's energy grows along each kind of axis.
 AXES = {"binding": 1, "e-ef": -1, "hole": 1}
+_UNITS = {"meV", "eV", "keV"}
 MIN_POINTS = 20
 MAX_POINTS = 1_000_000
 MAX_CURVES = 32
@@ -141,15 +142,18 @@ def momenta(curves: Sequence[Curve]) -> Array | None:
 
 def common_unit(curves: Sequence[Curve], unit: str | None) -> str:
     """Return `unit`, or else the one that the curves state, or else eV."""
-    stated = [curve.unit for curve in curves if curve.unit]
-    known = {name for name in map(str.lower, [*stated, unit or ""]) if name in ("ev", "mev", "kev")}
-    if len(known) > 1:
+    spelling = {name.lower(): name for name in _UNITS}
+    given, *stated = (
+        spelling.get(name.replace(" ", "").lower(), name)
+        for name in [unit or "", *(curve.unit for curve in curves if curve.unit)]
+    )
+    if len({given, *stated} & _UNITS) > 1:
         raise InputError(
             f"the data's energies are in {' and '.join(dict.fromkeys(stated))}"
             f"{f', but the unit given is {unit}' if unit else ''}; nothing is converted, "
             "so they must agree"
         )
-    return unit or (stated[0] if stated else "eV")
+    return given or (stated[0] if stated else "eV")
 
 
 def prepare(curve: Curve, axis: str, window: tuple[float, float] | None, unit: str) -> Data:
@@ -175,7 +179,7 @@ def prepare(curve: Curve, axis: str, window: tuple[float, float] | None, unit: s
         sign=AXES[axis],
         centre=(energy[0] + energy[-1]) / 2,
         floor=floor,
-        description="; ".join(filter(None, [curve.origin, *notes])),
+        description="\n".join(filter(None, [curve.origin, "; ".join(notes)])),
     )
 
 

@@ -14,7 +14,7 @@ from .curve import Data, as_curves, common_unit, joined, momenta, prepare, split
 from .descent import Minima, descend, distinct
 from .forward import Forward
 from .noise import misfit, with_estimated_noise
-from .parameters import Array, Limits, build_limits, names
+from .parameters import POLISH_BOX, RATIOS, Array, Limits, build_limits, names
 from .result import FittedCurve, Inversion
 from .sources import Source
 
@@ -138,7 +138,12 @@ def _settle(
 def _hopeless(forward: Forward, minima: Minima) -> bool:
     """Return whether the best fit is far worse than the source's own error could explain."""
     fits = split(forward.curves, forward.values(minima.x[:1])[0])
-    return not verdict.has_signal(forward.curves, fits) or any(
+    if not verdict.has_signal(forward.curves, fits):
+        return True
+    ratios, box = minima.x[0, RATIOS], forward.source.box
+    if ((ratios == box) & (box != POLISH_BOX)).any():
+        return False  # the next source reaches further
+    return any(
         misfit(curve, fit) > 6 * forward.source.error * np.ptp(curve.intensity)
         for curve, fit in zip(forward.curves, fits, strict=True)
     )

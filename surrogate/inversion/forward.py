@@ -42,7 +42,7 @@ class Broadener:
         self._tails = [(omega[0] / padded[:before]) ** 2]
         self._tails += [(omega[-1] / padded[before + len(omega) :]) ** 2]
         self._start, self._step, self._size = padded[0], step / _UPSAMPLING, size * _UPSAMPLING
-        self._inner = slice(before, before + len(omega))
+        self.padded = padded
         self.time = 2 * np.pi * fft.rfftfreq(size, step)
         self._to_spline = _UPSAMPLING * 3 / (2 + np.cos(self.time * self._step))
 
@@ -53,8 +53,8 @@ class Broadener:
         return fft.rfft(np.concatenate([left, spectra, right], axis=-1)) * damping[:, None]
 
     def on_grid(self, transforms: Array) -> Array:
-        """Return the spectra of `transforms` on the original grid."""
-        return fft.irfft(transforms, self._size // _UPSAMPLING)[..., self._inner]
+        """Return the spectra of `transforms` at the energies `padded`."""
+        return fft.irfft(transforms, len(self.padded))
 
     def evaluate(self, transforms: Array, omega: Array) -> Array:
         """Return (N, rows, energies) from transforms (N, rows, ·) at energies (N, energies)."""

@@ -109,6 +109,8 @@ def _quantities(x: Array) -> tuple[Array, Array]:
 def _ranges(limits: Limits, best: Array) -> tuple[Array, Array]:
     """Return the lowest and the highest value that each reported quantity can have."""
     t = limits.direct[:, T]
-    corners = _quantities(np.nan_to_num(np.concatenate(limits.at(t))))[0]
+    vectors = np.nan_to_num(np.concatenate(limits.at(t)))
+    vectors[:, T] = np.tile(t, 2)
+    corners = _quantities(vectors)[0]
     low, high = corners.min(axis=0), corners.max(axis=0)
     return np.minimum(low, best), np.maximum(high, best)

@@ -48,7 +48,7 @@ def read_curve(
         None if e is None else table.column(e),
         k,
         unit=table.unit(x),
-        origin=f"{table.summary}; {used}",
+        origin=f"{table.summary}\n{used}",
     )
 
 

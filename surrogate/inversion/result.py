@@ -119,7 +119,7 @@ class Inversion:
         return figure
 
     def __str__(self) -> str:
-        lines = [f"Read {curve.description}" for curve in self.curves]
+        lines = ["Read " + curve.description.replace("\n", "\n  ") for curve in self.curves]
         lines += ["", f"Verdict: {self.verdict}", *(f"  {reason}" for reason in self.reasons), ""]
         if self.verdict == "poor-fit":
             lines.append("The closest match, which is no measurement of these parameters:")

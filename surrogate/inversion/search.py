@@ -91,20 +91,23 @@ def _cloud(limits: Limits) -> Array:
 
 def _templates(source: Source, ratios: Array, anchor: int) -> tuple[np.ndarray, ...]:
     """Return each template's row in `ratios`, its η, its peak's ω, and its values on `_GRID`."""
-    spectra, omega = source.spectra(ratios), source.omega
-    broadener, zeros, parts = Broadener(omega), np.zeros(len(ratios)), []
+    broadener, zero, parts = Broadener(source.omega), np.zeros(1), []
+    transforms = broadener.transform(source.spectra(ratios), zero, zero).astype(np.complex64)
+    omega = broadener.padded
+    reach = np.rint(_GRID / (omega[1] - omega[0])).astype(int)
+    first, last = np.searchsorted(omega, source.omega[[0, -1]])
     for eta in _WIDTHS:
-        transforms = broadener.transform(spectra, zeros + max(eta - source.eta, 0), zeros)
-        broad = broadener.on_grid(transforms[:, anchor])
-        inner = broad[:, 1:-1]
-        height = np.where((inner > broad[:, :-2]) & (inner >= broad[:, 2:]), inner, 0)
+        damping = np.exp(-max(eta - source.eta, 0) * broadener.time).astype(np.float32)
+        broad = broadener.on_grid(transforms * damping)
+        before, middle, after = (broad[:, anchor, first + i : last + i] for i in (-1, 0, 1))
+        height = np.where((middle > before) & (middle >= after), middle, 0)
         tallest = np.argpartition(-height, _PEAKS, axis=1)[:, :_PEAKS]
         row, rank = np.nonzero(np.take_along_axis(height, tallest, axis=1))
-        centre = omega[1 + tallest[row, rank]]
-        values = broadener.evaluate(transforms[row], centre[:, None] + _GRID)
-        parts.append((row, np.full(len(row), eta), centre, values.astype(np.float32)))
-    row, etas, centre, values = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return row, etas, centre, values
+        peak = first + tallest[row, rank]
+        places = np.clip(peak[:, None] + reach, 0, len(omega) - 1)
+        values = broad[row[:, None], :, places].swapaxes(1, 2)
+        parts.append((row, np.full(len(row), eta), omega[peak], values))
+    return tuple(np.concatenate(part) for part in zip(*parts, strict=True))
 
 
 def _gain(templates: Array, curve: Data, t: Array, peak: Array) -> Array:

@@ -44,17 +44,17 @@ def faults(
                 f"the residuals{f' of curve {i + 1}' * (len(curves) > 1)} are not noise: the fit "
                 f"misses by {rms / np.ptp(curve.intensity):.1%} of the curve's height (RMS)"
             )
-    if reasons:
-        return [*reasons, "check the axis convention, the window, and that the data are unsmoothed"]
     chi2 = best.chi2[0]
-    if chi2 > _LARGEST_REDUCED_CHI2 * freedom and special.chdtrc(freedom, chi2) < FALSE_ALARM:
+    if reasons:
+        reasons.append("check the axis convention, any values given, and that nothing is smoothed")
+    elif chi2 > _LARGEST_REDUCED_CHI2 * freedom and special.chdtrc(freedom, chi2) < FALSE_ALARM:
         return [f"the residuals are {np.sqrt(chi2 / freedom):.1f} times the given errors"]
     if _wants_sharper_peaks(best, limits):
-        return [
+        reasons.append(
             f"the peaks are sharper than the model's narrowest (FWHM {2 * BASE_ETA} t), "
             "or than the given widths allow"
-        ]
-    return []
+        )
+    return reasons
 
 
 def _wants_sharper_peaks(best: Minima, limits: Limits) -> bool:
