@@ -15,7 +15,7 @@ import surrogate
 
 from .timing import print_table, run, seconds
 
-COMMANDS = "scba-generate scba-inspect scba-solve surrogate-fit surrogate-predict".split()
+COMMANDS = ["scba-generate", "scba-inspect", "scba-solve", "surrogate-fit", "surrogate-predict"]
 COMMANDS += ["surrogate-evaluate", "surrogate-invert"]
 SOLVE = "scba-solve --tp -0.34 --tpp 0.23 --J 0.4"
 FIGURE = f"{SOLVE} --path G,M,X,G --plot bands.png -o result.h5"
