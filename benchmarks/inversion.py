@@ -13,8 +13,6 @@ the fit: it solves at the true η with a finer step, and convolves by a direct s
 
 import json
 import os
-import subprocess
-import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -28,6 +26,8 @@ from scipy.interpolate import CubicSpline
 
 import scba
 import surrogate
+
+from .timing import print_table, run
 
 MAIN = ("t", "tp", "tpp", "J")
 POINTS = 300
@@ -181,48 +181,49 @@ def collect(case, seeds, folder):
     return [rows[seed] for seed in seeds]
 
 
+def coverage(name, group):
+    column = {key: np.array([r[key] for r in group]) for key in group[0] if key != "reasons"}
+    truth, error = column["truth"], abs(column["value"] - column["truth"])
+    covered = ((column["low"] <= truth) & (truth <= column["high"])).mean(axis=0)
+    # The median of |x| is 0.6745 deviations.
+    ratios = np.median(error / column["bound"], axis=0) / 0.6745 if "bound" in column else []
+    verdicts = Counter(column["verdict"].tolist()).most_common()
+    return {
+        "Curves": f"{len(group)}, {name}",
+        "Coverage of t, t′, t″, J (%)": ", ".join(f"{100 * c:.1f}" for c in covered),
+        "Median error over the bound's": ", ".join(f"{r:.2f}" for r in ratios),
+        "Verdicts": ", ".join(f"{n} {verdict}" for verdict, n in verdicts),
+        "`ok` but 5σ off": sum(
+            (column["verdict"] == "ok") & (error > 5 * column["deviation"]).any(1)
+        ),
+        "Median CPU s": f"{np.median(column['seconds']):.1f}",
+    }
+
+
 def print_coverage(rows):
-    print(
-        "| Curves | Coverage of t, t′, t″, J | Median error over the bound's | Verdicts |", end=""
-    )
-    print(" `ok` but 5σ off | Median CPU s |\n|---|---|---|---|---|---|")
-    groups = {name: [r for r in rows if r["group"] == name] for name in {r["group"] for r in rows}}
-    for name, group in [("all", rows), *sorted(groups.items())]:
-        column = {key: np.array([r[key] for r in group]) for key in group[0] if key != "reasons"}
-        truth, error = column["truth"], abs(column["value"] - column["truth"])
-        covered = ((column["low"] <= truth) & (truth <= column["high"])).mean(axis=0)
-        # The median of |x| is 0.6745 deviations.
-        ratios = np.median(error / column["bound"], axis=0) / 0.6745 if "bound" in column else []
-        wrong = (column["verdict"] == "ok") & (error > 5 * column["deviation"]).any(axis=1)
-        verdicts = Counter(column["verdict"].tolist()).most_common()
-        print(
-            f"| {len(group)}, {name} | {', '.join(f'{c:.1%}' for c in covered)} "
-            f"| {', '.join(f'{r:.2f}' for r in ratios)} "
-            f"| {', '.join(f'{n} {verdict}' for verdict, n in verdicts)} | {wrong.sum()} "
-            f"| {np.median(column['seconds']):.1f} |"
-        )
+    lines = [coverage("all", rows)]
+    for name in sorted({row["group"] for row in rows}):
+        lines.append(coverage(name, [row for row in rows if row["group"] == name]))
+    print_table(lines[0], (line.values() for line in lines))
 
 
 def print_clean(rows):
     value, truth = (np.array([row[key] for row in rows]) for key in ("value", "truth"))
     error = value[:, 1:] / value[:, :1] - truth[:, 1:]
-    ok = sum(row["verdict"] == "ok" for row in rows)
-    print("| Noise-free spectra | MSE of (t′, t″, J)/t | Largest error | The same in t | `ok` |")
-    print("|---|---|---|---|---|")
-    print(
-        f"| {len(rows)} | {np.mean(error**2):.1e} | {abs(error).max():.1e} "
-        f"| {abs(value[:, 0] - 1).max():.1e} | {ok} |"
+    figures = np.mean(error**2), abs(error).max(), abs(value[:, 0] - 1).max()
+    print_table(
+        ["Noise-free spectra", "MSE of (t′, t″, J)/t", "Largest error", "The same in t", "`ok`"],
+        [[len(rows), *(f"{x:.1e}" for x in figures), sum(r["verdict"] == "ok" for r in rows)]],
     )
 
 
 def print_controls(rows):
-    print("| Curve | `poor-fit` | `unconstrained` | `ok` | Longest CPU s |\n|---|---|---|---|---|")
+    verdicts, lines = ("poor-fit", "unconstrained", "ok"), []
     for kind in CONTROLS:
         group = [row for row in rows if row["group"] == kind]
-        count = Counter(row["verdict"] for row in group)
-        longest = max((row["seconds"] for row in group), default=0)
-        print(f"| {kind} | {count['poor-fit']} | {count['unconstrained']} | {count['ok']} ", end="")
-        print(f"| {longest:.1f} |")
+        counts = (sum(row["verdict"] == verdict for row in group) for verdict in verdicts)
+        lines.append([kind, *counts, f"{max((row['seconds'] for row in group), default=0):.1f}"])
+    print_table(["Curve", *verdicts, "Longest CPU s"], lines)
 
 
 def print_timings(folder):
@@ -233,31 +234,28 @@ def print_timings(folder):
     def save(name, points, k=None):
         energy = np.linspace(-1.9, 2.3, points)
         np.savetxt(folder / name, np.column_stack([energy, record(truth, energy, rng, k)[0]]))
-        return str(folder / name)
+        return name
 
-    dos, k = save("dos.txt", POINTS), ["--k", "0.5,0.5", "--k", "1,0"]
-    edcs = [save(f"edc{i}.txt", POINTS, MOMENTA[[i]]) for i in range(2)]
+    def timed(arguments):
+        command = f"surrogate-invert {arguments} --axis binding --resolution 0.03"
+        result = run(command.split(), folder)
+        verdict = result.output.split("Verdict: ")[1].split()[0]
+        return f"{result.seconds:.1f}", f"{result.megabytes:.0f}", verdict
+
+    dos = save("dos.txt", POINTS)
+    edcs = [
+        save(f"edc{i}.txt", POINTS, [k]) for i, k in enumerate([(0.5, 0.5), (1, 0), (0.4, 0.4)])
+    ]
     jobs = {
-        "": [dos],
-        f"DOS, {POINTS} points": [dos],
-        "The same, with JSON and plot": [
-            dos,
-            "--json",
-            folder / "f.json",
-            "--plot",
-            folder / "f.png",
-        ],
-        "DOS, 100,000 points": [save("long.txt", 100_000)],
-        "Two EDCs": [*edcs, *k],
+        f"DOS, {POINTS} points": dos,
+        "The same, with JSON and plot": f"{dos} --json fit.json --plot fit.png",
+        "DOS, 100,000 points": save("long.txt", 100_000),
+        "One EDC": f"{edcs[0]} --k 0.5,0.5",
+        "Three EDCs, one off the mesh": " ".join(edcs) + " --k 0.5,0.5 --k 1,0 --k 0.4,0.4",
     }
-    command = [Path(sys.executable).with_name("surrogate-invert"), "--axis", "binding"]
-    print("| `surrogate-invert` | Seconds | Verdict |\n|---|---|---|")
-    for name, arguments in jobs.items():
-        start = time.perf_counter()
-        report = subprocess.check_output([*command, "--resolution", "0.03", *arguments], text=True)
-        verdict = report.split("Verdict: ")[1].split()[0]
-        if name:
-            print(f"| {name} | {time.perf_counter() - start:.1f} | {verdict} |", flush=True)
+    timed(dos)
+    rows = ([name, *timed(arguments)] for name, arguments in jobs.items())
+    print_table(["`surrogate-invert`", "Seconds", "Peak MB", "Verdict"], rows)
 
 
 @click.command(help=__doc__)

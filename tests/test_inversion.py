@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
-from scba_cli.invert import main
 from scipy.ndimage import gaussian_filter1d
 
 import scba
 import surrogate
+from scba_cli.invert import main
 from surrogate.inversion import search, sources
 
 TRUTH = {"t": 0.35, "tp": -0.11, "tpp": 0.08, "J": 0.14}

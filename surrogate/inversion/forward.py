@@ -8,11 +8,12 @@ Both convolutions are products in Fourier space, and so is the filter that turns
 cubic B-spline coefficients. One transform thus gives a spline to evaluate at any energies.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import fft, ndimage
+
+from scba import FWHM_PER_SIGMA
 
 from .curve import Data
 from .parameters import (
@@ -27,7 +28,7 @@ from .parameters import (
 )
 from .sources import Source
 
-FWHM2_PER_VARIANCE = 8 * math.log(2)
+FWHM2_PER_VARIANCE = FWHM_PER_SIGMA**2
 _UPSAMPLING = 2
 
 

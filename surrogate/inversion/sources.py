@@ -80,7 +80,7 @@ def solver(
     settings = scba.Settings(mesh, mesh, eta, eta, *WINDOW, len(omega), refine)
     solved: dict[tuple[float, ...], Array] = {}
 
-    def solve(ratios: Array) -> Array:
+    def solve(ratios: Array) -> np.ndarray:
         result = scba.spectra(ratios, settings, k)
         return result.dos[:, None] if k is None else result.spectral_function
 
