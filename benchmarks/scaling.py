@@ -9,78 +9,56 @@ store. Its other ranks are played by one process, which answers with canned spec
 
 import argparse
 import heapq
-import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 import scba
 
-PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+from . import timing
+
 SMALL = "--preset lorentzian --k-mesh 8 --eta 0.3"
 SPECTRUM_SECONDS = 0.02
 PLAYED_RANKS = 1000
 
 
-class Run(NamedTuple):
-    seconds: float
-    megabytes: float  # the peak resident memory of the largest process
-    output: str
+Rows = Iterator[tuple[str, str]]
 
 
-def launch(ranks: int, *command: str) -> Run:
-    start = time.perf_counter()
-    env = {**os.environ, "PATH": PATH, "OMP_NUM_THREADS": "1"}
-    with subprocess.Popen(
-        ["mpirun", "-n", str(ranks), *command],
-        env=env,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(output)
-    return Run(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output)
+def launch(ranks: int, *command: str) -> timing.Run:
+    return timing.run(["mpirun", "-n", str(ranks), *command], OMP_NUM_THREADS="1")
 
 
-def sweep(path: Path, ranks: int, options: str) -> Run:
+def sweep(path: Path, ranks: int, options: str) -> timing.Run:
     path.unlink(missing_ok=True)
     return launch(ranks, "scba-generate", "-o", str(path), *options.split())
 
 
-def report(what: str, figure: str) -> None:
-    print(f"| {what} | {figure} |", flush=True)
-
-
-def speed_up(path: Path, points: int) -> None:
+def speed_up(path: Path, points: int) -> Rows:
     sweep(path, 1, "--sample 1")  # compile
     runs, rates = {}, {}
     for ranks in (1, 2):
         start_up = sweep(path, ranks, f"--sample {ranks}")
         runs[ranks] = run = sweep(path, ranks, f"--sample {points}")
         rates[ranks] = (points - ranks) / (run.seconds - start_up.seconds)
-        report(
+        yield (
             f"{points:,} `paper` spectra, `mpirun -n {ranks}`",
             f"{run.seconds:.1f} s, of which {start_up.seconds:.1f} s start-up; "
             f"{rates[ranks]:.1f} spectra/s; {run.megabytes:.0f} MB a rank",
         )
-    report(
+    yield (
         "Two ranks against one",
         f"{rates[2] / rates[1]:.2f}× ({runs[1].seconds / runs[2].seconds:.2f}× with start-up)",
     )
 
 
-def feed_rate(path: Path, points: int) -> None:
+def feed_rate(path: Path, points: int) -> Rows:
     def played(wait: str) -> list[float]:
         path.unlink(missing_ok=True)
         arguments = ["--play", wait, str(path), "--feed-points", str(points)]
@@ -88,13 +66,13 @@ def feed_rate(path: Path, points: int) -> None:
         return [float(word) for word in run.output.split()]
 
     rate, _ = played("0")
-    report(f"Rank 0 hands out and commits {points:,} spectra", f"{rate:,.0f} spectra/s")
-    report(
+    yield (f"Rank 0 hands out and commits {points:,} spectra", f"{rate:,.0f} spectra/s")
+    yield (
         f"Ranks that this feeds, at {1000 * SPECTRUM_SECONDS:.0f} ms a spectrum (projected)",
         f"{rate * SPECTRUM_SECONDS:,.0f}",
     )
     rate, busy = played("1")
-    report(
+    yield (
         f"{PLAYED_RANKS:,} played ranks that each take {1000 * SPECTRUM_SECONDS:.0f} ms a spectrum",
         f"{rate:,.0f} spectra/s from start to end; busy {busy:.1%} of the time on full batches",
     )
@@ -151,25 +129,25 @@ def answer(comm, example: dict, wait: bool) -> float:
     return solving / max(solving + waiting, 1e-9)
 
 
-def many_ranks(path: Path) -> None:
+def many_ranks(path: Path) -> Rows:
     results = []
     for ranks in (1, 16):
         sweep(path, ranks, "--sample 200 --k 0.5,0.5")
         spectra = scba.open_store(path).read()
         results.append([array.tobytes() for array in vars(spectra).values()])
-    report(
+    yield (
         "200 `paper` spectra, 16 ranks against 1",
         "identical" if results[0] == results[1] else "DIFFERENT",
     )
 
 
-def sizes(path: Path, ranks: int, most: int) -> None:
+def sizes(path: Path, ranks: int, most: int) -> Rows:
     for points in (1, most // 100, most // 10, most):
         options = f"{SMALL} --grid 101 --sample {points}"
         run = sweep(path, ranks, options)
         resume = launch(ranks, "scba-generate", "-o", str(path), *options.split())
         inspect = launch(1, "scba-inspect", str(path))
-        report(
+        yield (
             f"{points:,} points, `{SMALL}`, {ranks} ranks",
             f"{run.seconds:.1f} s, {run.megabytes:.0f} MB a rank; again {resume.seconds:.1f} s; "
             f"`scba-inspect` {inspect.seconds:.1f} s, {inspect.megabytes:.0f} MB",
@@ -190,18 +168,14 @@ def main() -> None:
     if options.play:
         play(Path(options.play[1]), options.feed_points, options.play[0] == "1")
         return
-    if not shutil.which("mpirun", path=PATH):
-        sys.exit("this benchmark needs mpirun")
     Path("runs").mkdir(exist_ok=True)
-    print("| Sweep | Result |\n|---|---|")
     with tempfile.TemporaryDirectory(dir="runs") as folder:
         path = Path(folder) / "scaling.h5"
         if options.large:
-            many_ranks(path)
-            sizes(path, options.ranks, options.most)
+            rows = chain(many_ranks(path), sizes(path, options.ranks, options.most))
         else:
-            speed_up(path, options.points)
-            feed_rate(path, options.feed_points)
+            rows = chain(speed_up(path, options.points), feed_rate(path, options.feed_points))
+        timing.print_table(["Sweep", "Result"], rows)
 
 
 if __name__ == "__main__":

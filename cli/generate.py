@@ -2,19 +2,16 @@
 
 import os
 import signal
-import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import scba
 
 from .common import Command, Momentum, solver_changes, solver_options
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 _RANGES = {
     "tp": "t′ [default: -0.5 0.5]",
@@ -24,7 +21,7 @@ _RANGES = {
 _GRACE_SECONDS = 3
 
 
-def _range_options(command: "Callable[..., Any]") -> "Callable[..., Any]":
+def _range_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for name, text in reversed(_RANGES.items()):
         command = click.option(
             f"--{name}", name, type=float, nargs=2, metavar="LO HI", help=f"Range of {text}."
@@ -70,7 +67,7 @@ def main(output: Path, dry_run: bool, **options: Any) -> None:
         store = scba.generate(output, *sweep, progress=True)
     except (scba.InputError, OSError):
         if job.rank:
-            sys.exit(1)  # rank 0 prints the reason
+            return  # rank 0 reports and fails; Open MPI can hang if several ranks fail at once
         raise
     except KeyboardInterrupt:
         os._exit(1)  # the store is closed; do not wait for the batch in hand

@@ -20,10 +20,6 @@ T = TypeVar("T")
 # An inner launcher's variable comes before Slurm's. SLURM_NTASKS is set for serial commands too.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PALS_RANKID", "ALPS_APP_PE")
-_ADVICE = (
-    "use the mpirun that belongs to the MPI library which mpi4py loads, "
-    "or try srun --mpi=pmix or --mpi=pmi2"
-)
 
 
 class Job:
@@ -98,24 +94,37 @@ def current_job() -> Job:
     other_launcher = not launched and any(name in os.environ for name in _RANK_VARIABLES)
     if launched <= 1 and not other_launcher and "mpi4py.MPI" not in sys.modules:
         return Job()
+    mpi = _load_mpi()
+    library = mpi.get_vendor()[0]
+    mismatch = InputError(
+        f"the launcher (which set {variable}={launched}) and the MPI library ({library}) do not "
+        "match; use that library's own mpirun, or try srun --mpi=pmix or --mpi=pmi2"
+    )
+    if not mpi.Is_initialized():
+        # Under Open MPI's launcher, an MPICH without PMIx would abort in Init.
+        no_pmix = library == "MPICH" and "pmix" not in mpi.Get_library_version().lower()
+        if variable == "OMPI_COMM_WORLD_SIZE" and no_pmix:
+            raise mismatch
+        mpi.Init_thread(mpi.THREAD_FUNNELED)
+    if mpi.COMM_WORLD.size > 1:
+        return Job(mpi.COMM_WORLD.Dup())
+    if launched > 1:  # every process is rank 0 of 1, and would do the whole job
+        raise mismatch
+    return Job()
+
+
+def _load_mpi() -> Any:
     try:
         import mpi4py
 
-        mpi4py.rc.thread_level = "funneled"
+        mpi4py.rc.initialize, mpi4py.rc.finalize = False, True
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
             "a launcher started this command, but no MPI library could be loaded "
             f"({str(error).splitlines()[0]}); load your site's MPI module, or pip install mpich"
         ) from error
-    if MPI.COMM_WORLD.size > 1:
-        return Job(MPI.COMM_WORLD.Dup())
-    if launched > 1:
-        raise InputError(
-            f"the launcher started {launched} processes ({variable}), but the MPI library "
-            f"({MPI.get_vendor()[0]}) sees only one, so they do not match; {_ADVICE}"
-        )
-    return Job()
+    return MPI
 
 
 def _wait(ready: Callable[[], T | None]) -> T:

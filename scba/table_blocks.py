@@ -1,8 +1,9 @@
 """Find the blocks of rows in a text file, and the header above each."""
 
 import re
+from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,8 +24,8 @@ _AXIS_ROWS = 20
 class Block:
     """Consecutive rows and the non-empty lines above them, all as indices of lines."""
 
-    above: list[int]
-    rows: list[int]
+    above: list[int] = field(default_factory=list)
+    rows: "array[int]" = field(default_factory=lambda: array("q"))
 
 
 def find_blocks(lines: list[str], dialect: Dialect, *, curves: bool) -> list[Block]:
@@ -81,7 +82,7 @@ def _numeric_width(values: list[float | None]) -> int:
 
 def _runs(lines: list[str], dialect: Dialect) -> Iterator[Block]:
     """Yield each unbroken run of rows. Empty lines and rows that are commented out are left out."""
-    run, header_width = Block([], []), 0
+    run, header_width = Block(), 0
     for n, line in enumerate(lines):
         comment = comment_text(line)
         values = dialect.numbers(line if comment is None else comment)
@@ -91,7 +92,7 @@ def _runs(lines: list[str], dialect: Dialect) -> Iterator[Block]:
             continue
         if run.rows:
             yield run
-            run = Block([], [])
+            run = Block()
         if values and (comment is None or None in values):
             run.above.append(n)
             header_width = 0 if any(map(is_number, values)) else len(values)
@@ -118,7 +119,7 @@ def _move_headings(run: Block, lines: list[str], dialect: Dialect) -> None:
         return
     rows = (dialect.numbers(lines[n]) for n in run.rows)
     count = next(n for n, row in enumerate(rows) if row[0] is not None or len(row) == len(last))
-    run.above, run.rows = run.above + run.rows[:count], run.rows[count:]
+    run.above, run.rows = [*run.above, *run.rows[:count]], run.rows[count:]
     first = dialect.split(lines[run.rows[0]])[0]
     named = dialect.number(first) is None and not _NEARLY_NUMBER.fullmatch(first)
     if named and not headers(run, lines, dialect):
@@ -136,7 +137,7 @@ def _continues(block: Block, run: Block, lines: list[str], dialect: Dialect, cur
             return False
     if not curves:
         return True
-    before, after = block.rows[-_AXIS_ROWS:], run.rows[:_AXIS_ROWS]
+    before, after = list(block.rows[-_AXIS_ROWS:]), list(run.rows[:_AXIS_ROWS])
     return len(comments) < 2 and not _axis_breaks(before, after, lines, dialect)
 
 

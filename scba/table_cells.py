@@ -63,9 +63,10 @@ class Dialect:
 
     def numbers(self, line: str) -> list[float | None]:
         """Return the `number` of each cell of a line."""
-        if self.decimal == "." and "_" not in line:
+        if "_" not in line and (self.decimal == "." or "." not in line):  # the usual, quick case
+            cells = line.replace(self.decimal, ".").split(self.separator.strip(" ") or None)
             try:
-                return list(map(float, line.split(self.separator.strip(" ") or None)))
+                return list(map(float, cells))
             except ValueError:
                 pass
         return [self.number(cell) for cell in self.split(line)]

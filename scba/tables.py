@@ -6,7 +6,6 @@ docs/tables.md has the rules. Where a file can be read in two ways, it is refuse
 import math
 import re
 from array import array
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -204,11 +203,11 @@ def _check_rows(
     path: Path, block: Block, lines: list[str], dialect: Dialect, values: NDArray, widths: NDArray
 ) -> None:
     """Refuse rows whose numbers may have slid into the wrong columns."""
-    usual = Counter(widths.tolist()).most_common(1)[0][0]
+    usual = int(np.bincount(widths).argmax())
     header = [n for n in block.above[-1:] if comment_text(lines[n]) is None]
     named = len(dialect.split(lines[header[0]])) if header else 0
-    finite = values[np.isfinite(values)]
-    if dialect == Dialect(",") and 1 < named < usual and np.mean(finite % 1 == 0) > 0.9:
+    whole = np.mean(values[:100, :usual] == values[:100, :usual].round())
+    if dialect == Dialect(",") and 1 < named < usual and whole > 0.8:
         raise InputError(
             f"{path}, line {block.rows[0] + 1}: {usual} values under {named} names; if commas "
             "mark decimals here, save the file with decimal points or with semicolons"

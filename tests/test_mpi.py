@@ -179,9 +179,10 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(sweeps):
     sweeps.wait_for_rows(first)
 
 
-def test_a_mismatched_launcher_is_refused(sweeps):
+@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"])
+def test_a_mismatched_launcher_is_refused(sweeps, variable):
     """Without the launcher's own variables, each process that it starts is rank 0 of 1."""
-    alone = f"env -i PATH={shlex.quote(PATH)} SLURM_STEP_NUM_TASKS=2 scba-generate {OPTIONS}"
+    alone = f"env -i PATH={shlex.quote(PATH)} {variable}=2 scba-generate {OPTIONS}"
     command = [*MPIRUN, "-n", "2", *shlex.split(alone)]
     env = {**os.environ, "PATH": PATH}
     result = subprocess.run(command, cwd=sweeps.folder, env=env, capture_output=True, text=True)

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
-from scba_cli.inspect import main as inspect
 
 import scba
+from scba_cli.inspect import main as inspect
 
 # Made by: scba-generate --k-mesh 16 --n-omega 61 --sample 6 --k 0.5,0.5, with row 4 then unmarked.
 FIXTURE = Path(__file__).parent / "fixtures" / "store_v1.h5"

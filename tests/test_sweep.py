@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from scba_cli.generate import main
 
 import scba
 from scba import dispatch
 from scba.lock import sole_writer
+from scba_cli.generate import main
 
 SETTINGS = scba.preset("lorentzian", k_mesh=8, n_omega=41)
 DESIGN = scba.sample(30)
