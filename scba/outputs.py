@@ -1,5 +1,6 @@
 """Output files that are checked before the work starts, and appear whole or not at all."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -49,8 +50,13 @@ def atomic_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
         yield path
         return
     target = path.resolve()
-    with replacing(target, target.with_name(f".{uuid.uuid4().hex}{path.suffix}")) as temporary:
-        yield temporary
+    try:
+        with replacing(target, target.with_name(f".{uuid.uuid4().hex}{path.suffix}")) as temporary:
+            yield temporary
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise InputError(f"cannot write {path}: {error.strerror}") from error
+        raise
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Outputs appear whole, and never replace an input or a sweep."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -14,9 +15,9 @@ STORE = Path(__file__).parent / "fixtures" / "store_v1.h5"
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):
     path = tmp_path / "out.txt"
     path.write_text("old")
-    with pytest.raises(ZeroDivisionError), scba.atomic_output(path) as temporary:
-        temporary.write_text("half")
-        raise ZeroDivisionError
+    with pytest.raises(scba.InputError, match="out.txt: Full"), scba.atomic_output(path) as new:
+        new.write_text("half")
+        raise OSError(errno.ENOSPC, "Full")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 
