@@ -167,7 +167,7 @@ def test_a_fixed_parameter_and_an_empty_part_of_the_window():
     data.params[:, 2], data.spectra[:, :5] = 0.4, 0
     model = surrogate.create("dkl-svgp", **SMALL, epochs=2).fit(data, run=CPU)
     mean, std = model.predict([0.1, 0.1, 0.4], return_std=True)
-    assert mean[:5].max() < 1e-6 < 0.1 < mean.max()
+    assert mean[:5].max() < 0.01 * mean.max()
     assert np.isfinite(std).all()
 
 

@@ -7,6 +7,11 @@ from scba import InputError
 
 from ..options import require_positive
 
+_CHOICES = {
+    "activation": ("silu", "relu"),
+    "precision": ("float32", "float64"),
+    "optimizer": ("soap", "adam"),
+}
 _MAY_BE_ZERO = (
     "harmonics",
     "weight_decay",
@@ -30,6 +35,8 @@ class Config:
         Divide the targets by one deviation for all energies, not by each energy's own.
     width, features
         The width of h_x and h_ω, and the dimension d of the feature space.
+    activation, input_gain
+        ``silu`` or ``relu``, and a factor on the starting weights of the first layer of h_x.
     harmonics, frequencies
         The numbers of fixed and of learned frequencies in the Fourier trunk.
     mixtures, inducing
@@ -67,6 +74,8 @@ class Config:
     pooled_scale: bool = True
     width: int = 128
     features: int = 16
+    activation: str = "silu"
+    input_gain: float = 3.0
     harmonics: int = 16
     frequencies: int = 8
     mixtures: int = 16
@@ -79,8 +88,8 @@ class Config:
     epochs: int | None = None
     patience: int | None = None
     optimizer: str = "soap"
-    learning_rate: float = 1.5e-2
-    kernel_rate: float = 3e-2
+    learning_rate: float = 2e-2
+    kernel_rate: float = 5e-2
     weight_decay: float = 0.0
     clip: float = 1.0
     natural_rate: float = 1.0
@@ -95,10 +104,9 @@ class Config:
 
     def __post_init__(self) -> None:
         require_positive(self, _MAY_BE_ZERO)
-        if self.precision not in ("float32", "float64"):
-            raise InputError(f"precision must be float32 or float64; got {self.precision!r}")
-        if self.optimizer not in ("soap", "adam"):
-            raise InputError(f"optimizer must be soap or adam; got {self.optimizer!r}")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} must be {' or '.join(choices)}; got {value!r}")
         if self.natural_rate > 1:
             raise InputError(f"natural_rate must be at most 1; got {self.natural_rate}")
         if self.noise_floor > min(self.noise_ceiling, self.final_noise_ceiling):
@@ -115,6 +123,8 @@ PAPER: dict[str, Any] = {
     "pooled_scale": False,
     "width": 256,
     "features": 128,
+    "activation": "relu",
+    "input_gain": 1.0,
     "harmonics": 16,
     "frequencies": 8,
     "mixtures": 16,

@@ -9,21 +9,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from .config import Config
+
 
 class FeatureNetwork(nn.Module):
     """A linear map of [h_x, h_ω, h_x ⊙ h_ω], normalised to the length √d."""
 
     harmonics: Tensor
 
-    def __init__(self, width: int, features: int, harmonics: int, frequencies: int) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
+        harmonics, frequencies = config.harmonics, config.frequencies
         self.register_buffer("harmonics", torch.arange(1.0, harmonics + 1), persistent=False)
         # The harmonics cannot tell ω from ω + 1, so the learned frequencies start between them.
         start = torch.arange(1.0, frequencies + 1) / (frequencies + 1)
         self.raw_frequencies = nn.Parameter(start.expm1().log())
-        self.branch = _two_layers(3, width)
-        self.trunk = _two_layers(2 * (harmonics + frequencies), width)
-        self.projection = nn.Linear(3 * width, features)
+        self.branch = _two_layers(3, config)
+        for parameter in self.branch[0].parameters():
+            parameter.data *= config.input_gain
+        self.trunk = _two_layers(2 * (harmonics + frequencies), config)
+        self.projection = nn.Linear(3 * config.width, config.features)
 
     def forward(self, x: Tensor, omega: Tensor) -> Tensor:
         """Return the features (n, d) of n pairs: ``x`` is (n, 3) and ``omega`` (n,)."""
@@ -48,8 +53,9 @@ class FeatureNetwork(nn.Module):
         return self.trunk(torch.cat([phase.sin(), phase.cos()], dim=-1))
 
 
-def _two_layers(inputs: int, width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+def _two_layers(inputs: int, config: Config) -> nn.Sequential:
+    width, bend = config.width, nn.SiLU if config.activation == "silu" else nn.ReLU
+    return nn.Sequential(nn.Linear(inputs, width), bend(), nn.Linear(width, width), bend())
 
 
 def _normalised(z: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ class DeepKernelGP(ApproximateGP):
         self.variational_strategy.variational_params_initialized.fill_(1)
         self.config = config
         self.dtype = getattr(torch, config.precision)
-        self.network = FeatureNetwork(config.width, d, config.harmonics, config.frequencies)
+        self.network = FeatureNetwork(config)
         matern = MaternKernel(nu=1.5, ard_num_dims=d, active_dims=range(d))
         mixture = SpectralMixtureKernel(config.mixtures, active_dims=[d])
         self.kernel = ScaleKernel(matern * mixture) + ScaleKernel(matern)
@@ -123,7 +123,7 @@ class DeepKernelGP(ApproximateGP):
 
 
 _RAW_LIMITS = {
-    "raw_lengthscale": 30.0,
+    "raw_lengthscale": 6.0,
     "raw_outputscale": 6.0,
     "raw_mixture_means": 8.0,
     "raw_mixture_scales": 5.0,
