@@ -61,6 +61,12 @@ class Dialect:
         except ValueError:
             return None
 
+    def fault(self, cell: str) -> str:
+        """Say why a cell has no `number`."""
+        if _COMMA_NUMBER.fullmatch(cell) or _POINT_NUMBER.fullmatch(cell):
+            return f"{cell[:40]!r} lacks the decimal mark {self.decimal!r} of the other numbers"
+        return f"{cell[:40]!r} is not a number"
+
     def numbers(self, line: str) -> list[float | None]:
         """Return the `number` of each cell of a line."""
         if "_" not in line and (self.decimal == "." or "." not in line):  # the usual, quick case

@@ -184,8 +184,7 @@ def _table(path: Path, block: Block, lines: list[str], dialect: Dialect) -> Tabl
             column = row.index(None)
             row[column] = math.nan
             if column not in faults:
-                text = dialect.split(lines[n])[column][:40]
-                faults[column] = f"line {n + 1}: {text!r} is not a number"
+                faults[column] = f"line {n + 1}: {dialect.fault(dialect.split(lines[n])[column])}"
         cells.extend(row)  # type: ignore[arg-type]
         widths.append(len(row))
     candidates = headers(block, lines, dialect)

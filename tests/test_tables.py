@@ -142,6 +142,7 @@ def test_blocks_are_never_merged(saved, gap, energy):
         (CSV.replace("-0.5", "(0.5)"), "line 2: '.0.5.' is not a number"),
         (rows().replace("-0.5", "about -0.5"), "line 1: 'about -0.5' is not a number"),
         (CSV.replace(".", ","), "4 values under 2 names"),
+        ("0.5;1.5\n1.5;2,5\n", "line 2: '2,5' lacks the decimal mark '.'"),
         ("1\t1,234\n2\t5,678\n", "decimals or thousands"),
         ("1 2 3\n4 5 6\n7 9\n1 2 3\n", "line 3: 2 values, where other rows have 3"),
         (CSV.replace("830.0", "1,830.0"), "line 4: 3 values"),
