@@ -18,7 +18,10 @@ class Ffnn(Model):
 
     @dataclass(frozen=True)
     class Options:
-        """Unless ``epochs`` is given, training takes about ``steps`` steps, within 1,000 epochs."""
+        """Unless ``epochs`` is given, training takes about ``steps`` steps, within 1,000 epochs.
+
+        ``bfloat16`` allows products in that type while training on a CPU that has them.
+        """
 
         hidden: tuple[int, ...] = (32, 64, 128, 256)
         batch_size: int = 128
@@ -26,6 +29,7 @@ class Ffnn(Model):
         steps: int = 33_000
         epochs: int | None = None
         standardise: bool = True
+        bfloat16: bool = False
 
         def __post_init__(self) -> None:
             require_positive(self)
@@ -55,9 +59,14 @@ class FfnnLarge(Ffnn):
     @dataclass(frozen=True)
     class Options(Ffnn.Options):
         hidden: tuple[int, ...] = (170, 340, 510, 680, 850, 1020)
-        batch_size: int = 1024
-        learning_rate: float = 1e-3
-        steps: int = 52_000
+        batch_size: int = 512
+        learning_rate: float = 3e-3
+        steps: int = 22_000
+        bfloat16: bool = True
 
     name = "ffnn-large"
-    tuning_grid = {"batch_size": (512, 1024), "learning_rate": (5e-4, 1e-3, 2e-3)}
+    configs = {
+        "default": {},
+        "paper": {"batch_size": 1024, "learning_rate": 1e-3, "steps": 52_000, "bfloat16": False},
+    }
+    tuning_grid = {"batch_size": (512, 1024), "learning_rate": (1e-3, 3e-3)}

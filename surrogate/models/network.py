@@ -38,6 +38,8 @@ def fit_network(
     (x, y), (x_valid, y_valid) = on_device(*pairs), on_device(*validation)
     with seeded(run.seed):
         network = _network([x.shape[1], *options.hidden, y.shape[1]]).to(device)
+    bfloat16 = options.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+    first, rest = network[0], network[1:]
     adam = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
 
     def run_epoch(epoch: Epoch) -> torch.Tensor:
@@ -45,7 +47,9 @@ def fit_network(
         for rows in epoch.batches(len(x), options.batch_size, device):
             rate = options.learning_rate * epoch.damping * _schedule(epoch.progress)
             adam.param_groups[0]["lr"] = rate
-            loss = mse_loss(network(x[rows]), y[rows])
+            hidden = first(x[rows])  # never in bfloat16, which would round the inputs to 8 bits
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                loss = mse_loss(rest(hidden).float(), y[rows])
             adam.zero_grad()
             loss.backward()
             adam.step()
