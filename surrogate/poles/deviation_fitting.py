@@ -17,6 +17,7 @@ from .network import MAX_LOG, Network
 
 _MAX_ROWS = 32_768
 _STEPS = 1500
+_MAX_EPOCHS = 60
 _BATCH_SIZE = 128
 _RIDGE = 1e-4  # in units of the mean variance of a feature
 _GAINS = np.logspace(-2, 2, 17)
@@ -32,7 +33,7 @@ def fit_deviation(
         for part in (data, validation)
     )
     arrays = _whitening(seen.features)
-    epochs = min(epochs, math.ceil(_STEPS / math.ceil(len(seen.sizes) / _BATCH_SIZE)))
+    epochs = min(epochs, _MAX_EPOCHS, math.ceil(_STEPS / math.ceil(len(seen.sizes) / _BATCH_SIZE)))
     arrays |= _fit_envelope(seen, unseen, arrays, epochs, run)
     return arrays | {"gain": np.array(_best_gain(unseen, arrays))}
 

@@ -18,6 +18,12 @@ from .autograd import pole_sum
 from .module import PoleModule
 
 _WARM_UP = 0.02  # the share of training over which the learning rate rises
+_SOAP: dict[str, Any] = {
+    "betas": (0.9, 0.99),
+    "shampoo_beta": 0.95,
+    "precondition_frequency": 30,
+    "eps": 1e-12,
+}
 _VALIDATIONS = 100
 _BYTES_PER_WEIGHT = 200  # with SOAP's matrices, and the copies for rollback
 
@@ -45,7 +51,6 @@ def fit_poles(data: Dataset, validation: Dataset, options: Any, run: Run) -> dic
         epochs=options.epochs,
         batch_size=options.batch_size,
         rate=options.learning_rate,
-        decay=options.weight_decay,
         stage="poles",
         share=0.9,
     )
@@ -62,11 +67,10 @@ def minimise(
     epochs: int,
     batch_size: int,
     rate: float,
-    decay: float = 0.0,
     **stage: Any,
 ) -> None:
     """Minimise the mean of `row_loss` with SOAP, at a rate that falls linearly to zero."""
-    soap = SOAP(module.parameters(), weight_decay=decay, precondition_frequency=20, eps=1e-12)
+    soap = SOAP(module.parameters(), weight_decay=0.0, **_SOAP)
     n_rows, device = len(data[0]), data[0].device
 
     def run_epoch(epoch: Epoch) -> Tensor:

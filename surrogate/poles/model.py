@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..base import Model, View, require_positive
+from ..base import Model, View
 from ..data import Array, Dataset
+from ..options import require_positive
 from ..run import Run
 from . import sums
 from .deviation import envelope_poles
@@ -37,22 +38,25 @@ class Poles(Model):
         depth: int = 4
         epochs: int | None = None
         batch_size: int | None = None
-        learning_rate: float = 3e-3
-        weight_decay: float = 0.0
+        learning_rate: float | None = None
 
         def __post_init__(self) -> None:
-            require_positive(self, may_be_zero=("weight_decay",))
+            require_positive(self)
 
         def sized_for(self, n_spectra: int) -> "Poles.Options":
             """Return these options with every None replaced."""
-            batch_size = self.batch_size or 256
-            steps = 2000
+            # Power laws through settings that were tuned at 1,061 and at 10,612 spectra.
+            size = min(n_spectra / 1061, 100)
+            width = self.width or 16 * round(6 * size**0.21)
+            batch_size = self.batch_size or round(133 * size**0.28)
+            steps = 10_000 * size**0.43
             return replace(
                 self,
-                poles=self.poles or 64,
-                width=self.width or 128,
+                poles=self.poles or (128 if size > 0.5 else 64),
+                width=width,
                 batch_size=batch_size,
                 epochs=self.epochs or math.ceil(steps / math.ceil(n_spectra / batch_size)),
+                learning_rate=self.learning_rate or 0.1 / math.sqrt(max(width, 100)),
             )
 
     name = "poles"

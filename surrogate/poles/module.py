@@ -10,7 +10,8 @@ from ..scaling import standardiser
 from .network import MAX_LOG
 
 _HEAD_GAIN = 0.3  # a small last layer keeps the first poles near their anchors
-_DENSITY_POWER = 0.7
+_INPUT_GAIN = 2.0  # spreads the first layer's bends across the box
+_DENSITY_POWER = 1.5
 
 
 class PoleModule(nn.Module):
@@ -28,7 +29,8 @@ class PoleModule(nn.Module):
         for parameter in self.head.parameters():
             parameter.data *= _HEAD_GAIN
         self.min_width = _min_width(data)
-        constants = (*standardiser(data.params), *_anchors(data, poles))
+        x_mean, x_scale = standardiser(data.params)
+        constants = x_mean, x_scale / _INPUT_GAIN, *_anchors(data, poles)
         for name, value in zip(("x_mean", "x_scale", "anchor", "reach"), constants, strict=True):
             self.register_buffer(name, torch.tensor(value, dtype=torch.float32))
 
@@ -38,9 +40,9 @@ class PoleModule(nn.Module):
         for layer in further:
             h = h + silu(layer(h))
         raw = torch.addcmul(self.anchor, self.reach, self.head(h).view(len(x), 4, -1))
-        e, log_width, log_a, b = raw.unbind(1)
+        e, log_width, log_a, skew = raw.unbind(1)
         width, a = log_width.clamp(max=MAX_LOG).exp(), log_a.clamp(max=MAX_LOG).exp()
-        return torch.stack([e, self.min_width + width, a, b], 1)
+        return torch.stack([e, self.min_width + width, a, skew * a], 1)
 
     @torch.no_grad()
     def export(self) -> dict[str, Array]:
@@ -57,12 +59,16 @@ class PoleModule(nn.Module):
 
 
 def _min_width(data: Dataset) -> float:
-    """A much narrower pole could hide between two energies, and show only on another grid."""
-    return 0.375 * float(np.median(np.diff(data.omega)))
+    """A much narrower pole could hide between two energies, and show only on another grid.
+
+    The true poles are at least η wide, and a bound somewhat below that leaves them in reach.
+    """
+    eta = min(data.settings.eta, data.settings.final_eta) if data.settings else 0.0
+    return max(0.375 * float(np.median(np.diff(data.omega))), 0.6 * eta)
 
 
 def _anchors(data: Dataset, count: int) -> tuple[Array, Array]:
-    """Return (e, log Γ, log a, b) of the starting poles, and the unit in which each one moves.
+    """Return (e, log Γ, log a, b/a) of the starting poles, and the unit in which each one moves.
 
     The poles crowd where the mean spectrum is high, and each holds the weight around it.
     """
@@ -70,10 +76,10 @@ def _anchors(data: Dataset, count: int) -> tuple[Array, Array]:
     mean = np.maximum(mean, 1e-4 * mean.max())
     share = mean**_DENSITY_POWER * np.gradient(data.omega)
     ranks = (share.cumsum() - share / 2) / share.sum()
-    edges = np.interp(np.linspace(0, 1, count + 1), ranks, data.omega)
+    edges = np.interp(np.linspace(0.001, 0.999, count + 1), ranks, data.omega)
     e, gap = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
     a = np.interp(e, data.omega, mean) * gap / np.pi
     spread = np.sqrt(np.cov(data.omega, aweights=share, ddof=0))
     ones = np.ones(count)
-    anchor = np.stack([e, np.log(0.08 * spread) * ones, np.log(a), 0 * ones])
-    return anchor, np.stack([0.4 * spread * ones, ones, ones, a])
+    anchor = np.stack([e, np.log(gap), np.log(a), 0 * ones])
+    return anchor, np.stack([0.55 * spread * ones, ones, ones, 3 * ones])

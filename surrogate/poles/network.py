@@ -1,7 +1,7 @@
 """The trained network in NumPy, for prediction without torch. `module` is its twin for training.
 
     h = silu(W x + c),   then h += silu(W h + c) in each further layer,
-    (e, log(Γ − Γ_min), log a, b) = W h + c   for each pole.
+    (e, log(Γ − Γ_min), log a, b/a) = W h + c   for each pole.
 
 The scaling of inputs and outputs is folded into the first and the last layer.
 """
@@ -37,6 +37,7 @@ class Network:
         poles = affine(features, *self.head).reshape(len(features), 4, -1)
         poles[:, 1:3] = bounded_exp(poles[:, 1:3])
         poles[:, 1] += self.min_width
+        poles[:, 3] *= poles[:, 2]
         return poles
 
     def poles_and_slopes(self, x: Array) -> tuple[Array, Array]:
@@ -50,6 +51,7 @@ class Network:
         poles = self.poles(h)
         slopes = (slope @ self.head[0]).reshape(3, *poles.shape)
         slopes[:, :, 1] *= poles[:, 1] - self.min_width
+        slopes[:, :, 3] = slopes[:, :, 3] * poles[:, 2] + slopes[:, :, 2] * poles[:, 3]
         slopes[:, :, 2] *= poles[:, 2]
         return poles, np.ascontiguousarray(slopes.swapaxes(0, 1))
 

@@ -5,15 +5,14 @@ gives poles at z + p with residues r c. A Lorentzian is the one pole p = −iη,
 eight poles to a millionth of its height. So a broadened spectrum is again a sum of poles.
 """
 
-import math
 from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..data import Array
+from scba import FWHM_PER_SIGMA
 
-_FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+from ..data import Array
 
 
 class PoleSet(NamedTuple):
@@ -46,7 +45,7 @@ def broadened(poles: Array, extra_eta: float, resolution: float, shift: bool = T
     if extra_eta == resolution == 0:
         return poles
     offset, weight = _gaussian_poles() if resolution else (np.zeros(1), np.ones(1))
-    offset = shift * (offset * resolution / _FWHM_PER_SIGMA - 1j * extra_eta)
+    offset = shift * (offset * resolution / FWHM_PER_SIGMA - 1j * extra_eta)
     own = PoleSet.from_real(poles)
     pairs = PoleSet(own.position[..., None] + offset, own.residue[..., None] * weight)
     return PoleSet(*(part.reshape(*poles.shape[:-2], -1) for part in pairs)).to_real()
