@@ -19,6 +19,8 @@ from surrogate.dkl.config import PAPER, Config
 from surrogate.dkl.trainer import Schedule, Trainer
 from surrogate.run import Run
 
+from .timing import print_table
+
 Step = Callable[[torch.Tensor, torch.Tensor], object]
 
 
@@ -74,21 +76,19 @@ def pairs_per_second(
 def compare(device: str, seconds: float) -> None:
     default = Config()
     double = replace(default, precision="float64")
-    large = replace(double, width=PAPER["width"], features=PAPER["features"])
     forms = [
-        ("stock GPyTorch, float64, the paper's network", large, plain_step),
         ("stock GPyTorch, float64", double, plain_step),
         ("default, float64", double, fast_step),
         ("default, float32", default, fast_step),
     ]
     rates = [pairs_per_second(config, stepper, device, seconds) for _, config, stepper in forms]
     batch = default.batch_spectra * default.batch_energies
-    print(
-        f"| DKL-SVGP training, M = {default.inducing}, batch {batch:,} | Pairs a second | Ratio |"
+    title = f"DKL-SVGP training, M = {default.inducing}, batch {batch:,}"
+    rows = zip(forms, rates, strict=True)
+    print_table(
+        [title, "Pairs a second", "Ratio"],
+        [(form[0], f"{rate:,.0f}", f"{rate / rates[0]:.1f}") for form, rate in rows],
     )
-    print("|---|---|---|")
-    for (name, _, _), rate in zip(forms, rates, strict=True):
-        print(f"| {name} | {rate:,.0f} | {rate / rates[1]:.1f} |")
 
 
 def paper_steps(device: str, seconds: float) -> None:
@@ -96,9 +96,10 @@ def paper_steps(device: str, seconds: float) -> None:
     rate = pairs_per_second(config, fast_step, device, seconds)
     step = config.batch_spectra * config.batch_energies / rate
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print("| DKL-SVGP training | Seconds a step | Pairs a second | Peak memory of the process |")
-    print("|---|---|---|---|")
-    print(f"| `--config paper` on {device} | {step:.3g} | {rate:,.0f} | {peak:.1f} GB |")
+    print_table(
+        ["DKL-SVGP training", "Seconds a step", "Pairs a second", "Peak memory of the process"],
+        [(f"`--config paper` on {device}", f"{step:.3g}", f"{rate:,.0f}", f"{peak:.1f} GB")],
+    )
 
 
 if __name__ == "__main__":

@@ -69,6 +69,13 @@ def test_the_scaling_inverts_and_carries_deviations_to_physical_units():
     np.testing.assert_allclose(scaling.deviation(TRAIN.spectra, 1e-8), change, rtol=1e-5)
 
 
+def test_roughness_is_the_squared_second_difference_in_the_targets_units():
+    scaling = Scaling.of(TRAIN, 1e-3, pooled=True)
+    parabola = np.exp(0.002 * np.arange(-20, 21)[None] ** 2) - 1e-3
+    roughness = scaling.roughness(scaling.targets(parabola))
+    assert roughness[0, 20] == pytest.approx((0.004 / scaling.log_scale[20]) ** 2)
+
+
 def spoil_weights(gp):
     gp.network.projection.weight.data.fill_(np.nan)
 

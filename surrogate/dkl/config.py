@@ -46,7 +46,7 @@ class Config:
     jitter, retry_jitter
         Added to the kernel's diagonal: the first always, the second if a Cholesky fails.
     batch_spectra, batch_energies
-        A batch holds all pairs of this many random spectra and energies.
+        A batch holds all pairs of this many random spectra and energies, if there are as many.
     epochs
         None lets the length of training follow the size of the data.
     patience
@@ -72,18 +72,18 @@ class Config:
 
     log_floor: float = 0.2
     pooled_scale: bool = True
-    width: int = 128
+    width: int = 192
     features: int = 16
     activation: str = "silu"
     input_gain: float = 3.0
     harmonics: int = 16
     frequencies: int = 8
     mixtures: int = 16
-    inducing: int = 48
+    inducing: int = 80
     precision: str = "float32"
     jitter: float = 1e-6
     retry_jitter: float = 5e-3
-    batch_spectra: int = 128
+    batch_spectra: int = 384
     batch_energies: int = 32
     epochs: int | None = None
     patience: int | None = None

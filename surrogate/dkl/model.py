@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 
 from ..base import Model, View
@@ -57,6 +58,9 @@ class DklSvgp(Model):
 
     def _predict_std(self, x: Array, view: View) -> tuple[Array, Array]:
         inputs = self.gp.tensor(self._scaling.inputs(x))
-        mean, variance = self._predictor.mean_and_variance(inputs, self._omega)
-        spectra = self._scaling.spectra(mean.cpu().numpy())
-        return spectra, self._scaling.deviation(spectra, variance.cpu().numpy())
+        results = self._predictor.mean_and_variance(inputs, self._omega)
+        mean, variance = (result.cpu().numpy() for result in results)
+        # The data are exact: the GP's even noise stands for misfit, which gathers at sharp peaks.
+        variance = np.sqrt(variance * (variance + self._scaling.roughness(mean)))
+        spectra = self._scaling.spectra(mean)
+        return spectra, self._scaling.deviation(spectra, variance)

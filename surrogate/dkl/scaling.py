@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.ndimage import correlate1d, gaussian_filter1d
 
 from ..data import Array, Dataset
 from ..scaling import standardiser
@@ -39,6 +40,12 @@ class Scaling(NamedTuple):
     def spectra(self, targets: Array) -> Array:
         """Undo `targets`."""
         return np.maximum(np.exp(targets * self.log_scale + self.log_mean) - self.floor, 0)
+
+    def roughness(self, targets: Array) -> Array:
+        """Return the local mean square of the log spectra's second differences, as a target's."""
+        logs = targets * self.log_scale + self.log_mean
+        bends = correlate1d(logs, [1, -2, 1], mode="nearest")
+        return gaussian_filter1d(bends**2, 3) / self.log_scale**2
 
     def deviation(self, spectra: Array, variance: Array) -> Array:
         """Carry the targets' variance over to a deviation of the spectra, to first order."""

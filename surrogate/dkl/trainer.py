@@ -23,7 +23,7 @@ KMEANS_PAIRS = 50_000
 #: Spectra from which the closed-form q(u) is found: for a validation score, and at the end.
 REFIT_SPECTRA, FINAL_REFIT_SPECTRA = 512, 16_384
 _SOAP_WARMUP = 0.005  # the share of training over which the rates rise
-_STEPS_BETWEEN_SCORES = 500
+_STEPS_BETWEEN_SCORES = 100
 
 
 class Schedule(NamedTuple):
@@ -56,7 +56,7 @@ def _ramp(now: float, start: float, length: float) -> float:
 
 def default_steps(spectra: int) -> int:
     """Return the length of training where the options leave it open."""
-    return round(50_000 * math.sqrt(spectra / 10_000))
+    return round(15_000 * math.sqrt(spectra / 10_000))
 
 
 class Trainer:
@@ -66,6 +66,7 @@ class Trainer:
         self.config, self.run, self.validation = config, run, validation
         self.device = pick_device(run.device)
         self.pairs = data.spectra.size
+        self.batch_spectra = min(config.batch_spectra, len(data))
         self.batch_energies = min(config.batch_energies, len(data.omega))
         self._require_feasible()
         self.scaling = scaling = Scaling.of(data, config.log_floor, config.pooled_scale)
@@ -87,7 +88,7 @@ class Trainer:
     def fit(self) -> None:
         """Train, and leave the model at its best epoch."""
         config = self.config
-        steps = math.ceil(self.pairs / (config.batch_spectra * self.batch_energies))
+        steps = math.ceil(self.pairs / (self.batch_spectra * self.batch_energies))
         train(
             self.gp,
             [self.optimizer],
@@ -107,7 +108,7 @@ class Trainer:
             self._warm_up(epoch)
         losses = []
         visits = self.pairs // self.batch_energies
-        for batch in epoch.batches(visits, self.config.batch_spectra, self.device):
+        for batch in epoch.batches(visits, self.batch_spectra, self.device):
             schedule = Schedule.at(self.config, epoch.progress, epoch.epochs)
             schedule = schedule._replace(rate_factor=schedule.rate_factor * epoch.damping)
             losses.append(self.step(batch % len(self.x), self.draw_energies(epoch.rng), schedule))
@@ -159,7 +160,7 @@ class Trainer:
         for _ in range(config.warmup_steps):
             if epoch.budget_used() >= 1:
                 break
-            rows = torch.from_numpy(epoch.rng.integers(len(self.x), size=config.batch_spectra))
+            rows = torch.from_numpy(epoch.rng.integers(len(self.x), size=self.batch_spectra))
             rows = rows.to(self.device)
             with torch.no_grad():
                 covariance = Covariance(gp)
@@ -199,7 +200,7 @@ class Trainer:
                 f"{config.inducing:,} inducing points need as many training values, and the data "
                 f"hold {self.pairs:,}; use more spectra or lower the option 'inducing'"
             )
-        batch = config.batch_spectra * self.batch_energies * (config.inducing + config.features)
+        batch = self.batch_spectra * self.batch_energies * (config.inducing + config.features)
         step = 8 * batch + 40 * config.inducing**2 + 100 * config.width**2
         values = 3 * self.pairs + (step if self.device.type == "cpu" else 0)
         require_memory(8 * values, "this fit", "use fewer inducing points or a smaller batch")
