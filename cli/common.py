@@ -33,16 +33,20 @@ class Command(click.Command):
 
 
 class Momentum(click.ParamType):
-    """``KX,KY`` in units of π."""
+    """``KX,KY`` in units of π, or one of the names G, X, M and S."""
 
     name = "KX,KY"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[float, float]:
+        import scba
+
         try:
-            kx, ky = (float(part) for part in value.split(","))
-        except ValueError:
-            self.fail(f"expected two numbers in units of π, such as 0.5,0.5; got {value!r}")
-        return kx, ky
+            momenta = scba.parse_momenta(value).tolist()
+        except scba.InputError as error:
+            self.fail(str(error))
+        if len(momenta) != 1:
+            self.fail(f"expected one momentum, such as 0.5,0.5 or S; got {value!r}")
+        return tuple(momenta[0])
 
 
 def solver_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .common import SOLVER_FIELDS, Command, solver_options
+from .common import SOLVER_FIELDS, Command, Momentum, solver_options
 
 if TYPE_CHECKING:
     from scba import Solution
@@ -40,7 +40,7 @@ def _files(*names: str, help: str) -> Callable[..., Any]:
 )
 @click.option("--resolution", type=float, default=0.0, metavar="FWHM", help="Gaussian broadening.")
 @click.option("--path", help=f"Points to join, such as G,(0.5,0),S.  [default: {_DEFAULT_PATH}]")
-@click.option("--k", multiple=True, metavar="KX,KY", help="A momentum in units of π, or its name.")
+@click.option("--k", type=Momentum(), multiple=True, help="A momentum in units of π, or its name.")
 @click.option("--whole-mesh", is_flag=True, help="Put every momentum of the mesh in the HDF5 file.")
 @click.option("--preset", type=click.Choice(["paper", "lorentzian"]), help="A sweep's settings.")
 @solver_options
