@@ -15,6 +15,7 @@ from surrogate.dkl.covariance import Covariance
 from surrogate.dkl.scaling import Scaling
 from surrogate.dkl.trainer import Schedule, Trainer
 from surrogate.run import Run
+from surrogate.training import Epoch
 
 SMALL = {"width": 24, "features": 6, "inducing": 16, "batch_spectra": 32, "batch_energies": 16}
 CPU = Run(device="cpu")
@@ -133,7 +134,7 @@ def test_the_papers_schedules(epoch, natural_rate, ceiling, frozen):
 
 
 def test_the_papers_stages_move_only_their_own_parameters():
-    config = Config(**PAPER | SMALL | {"epochs": 1, "warmup_steps": 3})
+    config = Config(**PAPER | SMALL | {"warmup_steps": 3})
     trainer = Trainer(config, TRAIN, VALIDATION, CPU)
     start = {name: p.detach().clone() for name, p in trainer.gp.by_name().items()}
     moved, step = [], trainer.step
@@ -144,10 +145,18 @@ def test_the_papers_stages_move_only_their_own_parameters():
         return step(*batch)
 
     trainer.step = watched_step
-    trainer.fit()
+    trainer.run_epoch(Epoch(0, 300, 1.0, np.random.default_rng(0), lambda: 0.0))
     assert moved[0] == {"raw_noise"}
     assert {"raw_s1", "raw_s2"} <= moved[-1]
     assert not any(name.startswith(("natural", "raw_mixture")) for name in moved[-1])
+
+
+def test_the_network_has_a_gradient_before_the_natural_steps_begin():
+    config = Config(**PAPER | SMALL)
+    trainer = Trainer(config, TRAIN, VALIDATION, CPU)
+    trainer.step(torch.arange(32), torch.arange(41), Schedule.at(config, 0, 300))
+    weight = trainer.gp.network.projection.weight
+    assert weight.grad.norm() > config.weight_decay * weight.norm()
 
 
 def test_the_papers_recipe_learns():
@@ -185,6 +194,7 @@ def test_a_fixed_parameter_and_an_empty_part_of_the_window():
         ({"learning_rate": float("nan")}, "learning_rate"),
         ({"precision": "float16"}, "float32 or float64"),
         ({"natural_rate": 2.0}, "at most 1"),
+        ({"natural_delay": 30, "epochs": 30}, "learn nothing"),
         ({"noise_floor": 1.0}, "ceiling"),
         ({"inducing": 9000}, "hold 8,200"),
         ({"width": 10**7}, "GB of memory"),

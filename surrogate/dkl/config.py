@@ -109,6 +109,11 @@ class Config:
                 raise InputError(f"{name} must be {' or '.join(choices)}; got {value!r}")
         if self.natural_rate > 1:
             raise InputError(f"natural_rate must be at most 1; got {self.natural_rate}")
+        if self.epochs is not None and self.epochs <= self.natural_delay:
+            raise InputError(
+                f"q(u) is not trained in the first {self.natural_delay} epochs, so {self.epochs} "
+                "would learn nothing; raise epochs, lower natural_delay, or set a time budget"
+            )
         if self.noise_floor > min(self.noise_ceiling, self.final_noise_ceiling):
             raise InputError(f"noise_floor ({self.noise_floor}) must not exceed either ceiling")
 

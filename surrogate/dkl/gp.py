@@ -32,7 +32,6 @@ class DeepKernelGP(ApproximateGP):
         q = NaturalVariationalDistribution(size)
         points = torch.zeros(size, d + 1)
         super().__init__(VariationalStrategy(self, points, q, jitter_val=config.jitter))
-        self.variational_strategy.variational_params_initialized.fill_(1)
         self.config = config
         self.dtype = getattr(torch, config.precision)
         self.network = FeatureNetwork(config)
@@ -41,6 +40,10 @@ class DeepKernelGP(ApproximateGP):
         self.kernel = ScaleKernel(matern * mixture) + ScaleKernel(matern)
         # The default constraint would hide a floor of 1e-4 under the one that `clamp` sets.
         self.likelihood = GaussianLikelihood(noise_constraint=Positive(torch.exp, torch.log))
+        # q(u) starts a little off the prior. Exactly on it the network would have no gradient
+        # until the natural steps begin, and Adam's weight decay would erase it meanwhile.
+        q.initialize_variational_distribution(self.variational_strategy.prior_distribution)
+        self.variational_strategy.variational_params_initialized.fill_(1)
         self.double()
         self.network.to(self.dtype)
 
