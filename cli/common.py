@@ -43,7 +43,7 @@ class Momentum(click.ParamType):
         try:
             momenta = scba.parse_momenta(value).tolist()
         except scba.InputError as error:
-            self.fail(str(error))
+            raise click.ClickException(str(error)) from error
         if len(momenta) != 1:
             self.fail(f"expected one momentum, such as 0.5,0.5 or S; got {value!r}")
         return tuple(momenta[0])
