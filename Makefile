@@ -9,7 +9,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test lint bench reproduce clean
+.PHONY: install demo test lint bench reproduce model-paper model-lorentzian clean
 
 install: $(INSTALLED)
 
@@ -34,8 +34,23 @@ lint: $(INSTALLED)
 test: lint
 	$(BIN)/pytest -q
 
+bench: $(INSTALLED)
+	set -e; for name in solver accuracy scaling shipped surrogates dkl inversion commands; do \
+		$(BIN)/python -m benchmarks.$$name; done
+	$(BIN)/python -m benchmarks.dkl --paper
+	$(BIN)/python -m benchmarks.scaling --large
+
 reproduce: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reproduce runs/reproduce
+
+model-paper: SWEEP := --sample 13265
+model-lorentzian: SWEEP := --preset lorentzian --eta 0.05 --window -8 10 --n-omega 451 --sobol 4096
+model-lorentzian: FIT := --set poles=64 --set width=96 --set batch_size=128 --epochs 700
+model-paper model-lorentzian: model-%: $(INSTALLED)
+	mkdir -p runs/trained
+	env mpirun -n $(RANKS) scba-generate -o runs/trained/$*.h5 $(SWEEP)
+	$(BIN)/surrogate-fit runs/trained/$*.h5 -o runs/trained/$*.safetensors $(FIT)
+	cp runs/trained/$*.safetensors surrogate/trained/
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -48,8 +48,10 @@ def cases() -> Iterator[tuple]:
         "scba-generate --sample 125 -o small.h5",
         lambda: scba.generate("again.h5", scba.sample(125)),
     )
-    for model in ("knn", "krr", "ffnn", "poles", "dkl-svgp"):
+    for model in ("knn", "krr"):
         yield f"fit `{model}`, 100 spectra", *fit("small.h5", model)
+    for model in ("ffnn", "poles", "dkl-svgp"):  # the call would only repeat a long training
+        yield f"fit `{model}`, 100 spectra", fit("small.h5", model)[0], None
     yield (
         "evaluate `poles`, 125 spectra",
         "surrogate-evaluate small.h5 poles.safetensors -o report.html",
@@ -60,12 +62,11 @@ def cases() -> Iterator[tuple]:
         "surrogate-predict --at -0.34 0.23 0.4 -o one.csv",
         lambda: shipped.predict([-0.34, 0.23, 0.4], return_std=True),
     )
-    for side in (51, 100):
-        yield (
-            f"predict, {side**3:,} points",
-            f"surrogate-predict --grid {side} -o grid.h5",
-            lambda n=side: surrogate.write_predictions("grid.h5", shipped, scba.grid(n)),
-        )
+    yield (
+        "predict, 1,000,000 points",
+        "surrogate-predict --grid 100 --no-std -o grid.h5",
+        lambda: shipped.predict(scba.grid(100).params),
+    )
     yield (
         "inspect, 1,000,000 rows",
         "scba-inspect grid.h5",
@@ -98,7 +99,8 @@ def rows() -> Iterator[tuple]:
     solve()
     for label, command, call in cases():
         result = run(command.split())
-        yield label, f"{result.seconds:.1f}", f"{seconds(call, 1):.2g}", f"{result.megabytes:.0f}"
+        in_python = f"{seconds(call, 1):.2g}" if call else ""
+        yield label, f"{result.seconds:.1f}", in_python, f"{result.megabytes:.0f}"
 
 
 def main() -> None:
