@@ -79,8 +79,18 @@ def _fit_envelope(
         tuple(tensor(array, device) for array in (part.white(arrays), part.poles, part.sizes))
         for part in (seen, unseen)
     )
-    settings = {"epochs": epochs, "batch_size": _BATCH_SIZE, "rate": 1e-2}
-    minimise(head, row_loss, data, validation, run, **settings, stage="deviation", share=0.05)
+    minimise(
+        head,
+        row_loss,
+        data,
+        validation,
+        run,
+        epochs=epochs,
+        batch_size=_BATCH_SIZE,
+        rate=1e-2,
+        stage="deviation",
+        share=0.05,
+    )
     weight, bias = head.weight.T.numpy(force=True), (head.bias + start).numpy(force=True)
     return {"envelope_weight": weight, "envelope_bias": bias}
 

@@ -42,11 +42,14 @@ def fit_poles(data: Dataset, validation: Dataset, options: Any, run: Run) -> dic
     def row_rmse(x: Tensor, y: Tensor) -> Tensor:
         return (pole_sum(module(x), omega) - y).norm(dim=1) / math.sqrt(len(omega))
 
-    sets = [(tensor(d.params, device), tensor(d.spectra, device)) for d in (data, validation)]
+    seen, unseen = (
+        (tensor(d.params, device), tensor(d.spectra, device)) for d in (data, validation)
+    )
     minimise(
         module,
         row_rmse,
-        *sets,
+        seen,
+        unseen,
         run,
         epochs=options.epochs,
         batch_size=options.batch_size,

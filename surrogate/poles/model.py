@@ -80,11 +80,12 @@ class Poles(Model):
 
         Takes ``omega``, ``extra_eta`` and ``resolution`` as `predict` does.
         """
-        x, (omega, *widths) = self.check(X, extrapolate), self.view(**view)
+        x, (omega, eta, resolution) = self.check(X, extrapolate), self.view(**view)
         result = np.empty((len(x), len(omega), 3))
         for rows in self._blocks(len(x)):
             poles, slopes = self._exact.poles_and_slopes(x[rows])
-            poles, slopes = broadened(poles, *widths), broadened(slopes, *widths, shift=False)
+            poles = broadened(poles, eta, resolution)
+            slopes = broadened(slopes, eta, resolution, shift=False)
             changes = sums.pole_changes(poles, slopes, omega).swapaxes(1, 2)
             result[rows] = changes * (sums.pole_sum(poles, omega) > 0)[..., None]
         return result[0] if np.ndim(X) == 1 else result

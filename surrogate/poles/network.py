@@ -20,10 +20,11 @@ class Network:
         self.dtype = dtype
         self.min_width = float(arrays["min_width"])
         count = sum(name.startswith("weight") for name in arrays)
-        *self.hidden, self.head = [
+        layers: list[tuple[Array, Array]] = [
             (arrays[f"weight{i}"].T.astype(dtype, order="C"), arrays[f"bias{i}"].astype(dtype))
             for i in range(count)
         ]
+        self.hidden, self.head = layers[:-1], layers[-1]
 
     def features(self, x: Array) -> Array:
         """Return the last hidden layer, (N, H), for parameters (N, 3)."""
