@@ -7,6 +7,7 @@ import pytest
 import toy_spectra as toy
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
+from sklearn.neighbors import KNeighborsRegressor
 
 import scba
 import surrogate
@@ -50,6 +51,15 @@ def test_the_parameters_are_recovered_in_the_quadrant(store, name, target, optio
     assert scores["test"]["mse"] == pytest.approx(np.mean(errors**2))
     assert scores["parameters"]["J"]["mae"] == pytest.approx(np.abs(errors[:, 2]).mean())
     assert scores["test"]["mse"] < 0.1 * truth.var(axis=0).mean()
+
+
+def test_the_inverse_knn_equals_scikit_learn(store):
+    model = surrogate.fit(store, "knn", inverse=True)
+    train, _, test = model.select(surrogate.load_data(store)).split()
+    reference = KNeighborsRegressor(9, weights=lambda d: d**-3.0).fit(*model.pairs(train))
+    assert_allclose(
+        model.predict(model.shifted(test)), reference.predict(model.shifted(test)), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("t", [0.27, 0.45])

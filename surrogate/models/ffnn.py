@@ -61,7 +61,7 @@ class FfnnLarge(Ffnn):
         hidden: tuple[int, ...] = (170, 340, 510, 680, 850, 1020)
         batch_size: int = 512
         learning_rate: float = 3e-3
-        steps: int = 22_000
+        steps: int = 18_000
         bfloat16: bool = True
 
     name = "ffnn-large"

@@ -3,6 +3,8 @@
 They use the hole-doped quadrant, t' < 0 < t''. Each spectrum is shifted to put E(π/2,π/2) at
 zero, resampled on 354 energies, and padded with zeros. For a measured curve use
 `surrogate.invert`: these models know nothing of noise, background or resolution.
+
+The inputs share one scale: standardising each would magnify the edges of the padding.
 """
 
 from dataclasses import dataclass
@@ -84,7 +86,7 @@ class InverseFfnn(InverseModel, Ffnn):
         hidden: tuple[int, ...] = (256, 128, 64, 32)
         learning_rate: float = 2e-3
         steps: int = 60_000
-        standardise: bool = False  # it would magnify the edges of the padding a thousandfold
+        standardise: bool = False
 
     name = "inverse-ffnn"
     tuning_grid = {"batch_size": (64, 128), "learning_rate": (1e-3, 2e-3, 4e-3)}
@@ -96,6 +98,7 @@ class InverseKnn(InverseModel, Knn):
     @dataclass(frozen=True)
     class Options(Knn.Options):
         neighbours: int = 9
+        standardise: bool = False
 
     name = "inverse-knn"
     configs = {"default": {}}

@@ -37,7 +37,7 @@ class Knn(Model):
     }
     tuning_grid = {"neighbours": (4, 6, 8, 10), "p": (1.75, 2.0), "power": (1.0, 3.0, 4.0)}
     iterative = False
-    block_rows = 512
+    block_rows = 256
 
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
         if self.options.neighbours > len(train):
@@ -50,13 +50,22 @@ class Knn(Model):
         return {"x": x, "y": y, "x_scale": scale}
 
     def _prepare(self) -> None:
-        self._tree = KDTree(self.arrays["x"] / self.arrays["x_scale"])
+        self._known = self.arrays["x"] / self.arrays["x_scale"]
+        self._squares = np.einsum("ij,ij->i", self._known, self._known)
+        # Among spectra a tree prunes little, and one matrix product is several times faster.
+        self._tree = None if self.inverse and self.options.p == 2 else KDTree(self._known)
+
+    def _nearest(self, x: Array) -> tuple[Array, Array]:
+        count = self.options.neighbours
+        if self._tree is not None:
+            return self._tree.query(x, range(1, count + 1), p=self.options.p)
+        rows = np.argpartition(self._squares - (2 * x) @ self._known.T, count - 1)[:, :count]
+        return np.linalg.norm(self._known[rows] - x[:, None], axis=2), rows
 
     def _predict(self, x: Array, view: View) -> Array:
-        ranks = range(1, self.options.neighbours + 1)
-        distance, rows = self._tree.query(x / self.arrays["x_scale"], ranks, p=self.options.p)
+        distance, rows = self._nearest(x / self.arrays["x_scale"])
         # Relative to the nearest, so that an exact hit takes all the weight without overflow.
         distance = np.maximum(distance, 1e-100)
-        weights = (distance[:, :1] / distance) ** self.options.power
+        weights = (distance.min(axis=1, keepdims=True) / distance) ** self.options.power
         weights /= weights.sum(axis=1, keepdims=True)
         return (weights.astype(np.float32)[:, None, :] @ self.arrays["y"][rows])[:, 0]
