@@ -39,7 +39,12 @@ def test_spectra_are_shifted_onto_the_papers_grid_and_padded_with_zeros():
 
 @pytest.mark.parametrize(
     ("name", "target", "options"),
-    [("knn", "dos", {}), ("ffnn", "dos", {"epochs": 60}), ("knn", (0.5, 0.5), {})],
+    [
+        ("knn", "dos", {}),
+        ("ffnn", "dos", {"epochs": 60}),
+        ("knn", (0.5, 0.5), {"tune": True}),
+        ("ffnn", (0.5, 0.5), {"epochs": 60}),
+    ],
 )
 def test_the_parameters_are_recovered_in_the_quadrant(store, name, target, options):
     model = surrogate.fit(store, name, inverse=True, target=target, **options)

@@ -102,7 +102,7 @@ class InverseKnn(InverseModel, Knn):
 
     name = "inverse-knn"
     configs = {"default": {}}
-    tuning_grid = {"neighbours": (6, 9, 12), "power": (2.0, 3.0, 4.0)}
+    tuning_grid = {"neighbours": (6, 9, 12), "power": (2.0, 3.0), "standardise": (False, True)}
 
 
 def resample(spectra: Array, omega: Array, energies: Array) -> Array:
