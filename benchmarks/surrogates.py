@@ -1,7 +1,7 @@
 """The solver against each surrogate: error, training time, time to predict, and break-even.
 
     python -m benchmarks.surrogates           a quick look: 336 spectra, 8 s of training each
-    python -m benchmarks.surrogates --full    default training on 106 to 10,612 spectra: 35 minutes
+    python -m benchmarks.surrogates --full    default training on 106 to 10,612 spectra: 40 minutes
 
 Both draw the error against the size of the training set. The data and the models stay in the
 folder, so the same command carries on where it was stopped, and times the predictions anew.
