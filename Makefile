@@ -35,8 +35,9 @@ test: lint
 	$(BIN)/pytest -q
 
 bench: $(INSTALLED)
-	set -e; for name in solver accuracy scaling shipped surrogates dkl inversion commands; do \
+	set -e; for name in solver accuracy scaling shipped dkl inversion commands; do \
 		$(BIN)/python -m benchmarks.$$name; done
+	$(BIN)/python -m benchmarks.surrogates --full
 	$(BIN)/python -m benchmarks.dkl --paper
 	$(BIN)/python -m benchmarks.scaling --large
 

@@ -13,6 +13,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 MATMUL_FLOPS = 2 * 1024**3
+# A child inherits its parent's peak memory, so a small process starts the command and reports.
+_WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stderr=subprocess.STDOUT)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - start, peak, file=sys.stderr)
+sys.exit(status)
+"""
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -34,21 +43,18 @@ class Run(NamedTuple):
 def run(command: list[str], folder: Path | None = None, **variables: str) -> Run:
     """Time a command of this environment, and stop the benchmark if it fails."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    start = time.perf_counter()
-    with subprocess.Popen(
-        command,
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _WATCHER, *command],
         cwd=folder,
         env=os.environ | {"PATH": path} | variables,
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        capture_output=True,
         text=True,
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(output)
-    return Run(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output)
+    )
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+    elapsed, kibibytes = map(float, done.stderr.split())
+    return Run(elapsed, kibibytes * 1024 / 1e6, done.stdout)
 
 
 def matmul_seconds() -> float:
