@@ -148,7 +148,7 @@ def sizes(path: Path, ranks: int, most: int) -> Rows:
         resume = launch(ranks, "scba-generate", "-o", str(path), *options.split())
         inspect = launch(1, "scba-inspect", str(path))
         yield (
-            f"{points:,} points, `{SMALL}`, {ranks} ranks",
+            f"{points:,} point{'s' * (points > 1)}, `{SMALL}`, {ranks} ranks",
             f"{run.seconds:.1f} s, {run.megabytes:.0f} MB a rank; again {resume.seconds:.1f} s; "
             f"`scba-inspect` {inspect.seconds:.1f} s, {inspect.megabytes:.0f} MB",
         )

@@ -80,6 +80,12 @@ def test_bad_input_writes_nothing(run, options, message):
     assert not list(Path().iterdir())
 
 
+def test_the_summary_says_what_it_cannot_give(run):
+    output = run("--tp 5 --tpp 3 --J 0.1 --k-mesh 16 --n-omega 5").output
+    assert "no quasiparticle beside the minimum" in output and "nan" not in output
+    assert "do not resolve the peaks" in output
+
+
 def test_plots_draw_the_solution_on_the_given_axes():
     solution = scba.solve(0.5, -0.5, 0.2, k_mesh=16)
     left, right = Figure().subplots(1, 2)
