@@ -44,7 +44,8 @@ bench: $(INSTALLED)
 reproduce: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reproduce runs/reproduce
 
-model-paper: SWEEP := --sample 13265
+model-paper: SWEEP := --grid 51
+model-paper: FIT := --set width=160 --set batch_size=256 --epochs 65
 model-lorentzian: SWEEP := --preset lorentzian --eta 0.05 --window -8 10 --n-omega 451 --sobol 4096
 model-lorentzian: FIT := --set poles=64 --set width=96 --set batch_size=128 --epochs 700
 model-paper model-lorentzian: model-%: $(INSTALLED)
