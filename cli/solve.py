@@ -42,7 +42,9 @@ def _files(*names: str, help: str) -> Callable[..., Any]:
 @click.option("--path", help=f"Points to join, such as G,(0.5,0),S.  [default: {_DEFAULT_PATH}]")
 @click.option("--k", type=Momentum(), multiple=True, help="A momentum in units of π, or its name.")
 @click.option("--whole-mesh", is_flag=True, help="Put every momentum of the mesh in the HDF5 file.")
-@click.option("--preset", type=click.Choice(["paper", "lorentzian"]), help="A sweep's settings.")
+@click.option(
+    "--preset", type=click.Choice(["paper", "lorentzian"], False), help="A sweep's settings."
+)
 @solver_options
 @click.option("--check", is_flag=True, help="Measure the error on a finer mesh and step.")
 @_files("-o", "--output", help="All results (.h5), or A at the momenta (.csv).")

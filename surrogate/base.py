@@ -21,7 +21,6 @@ from .calibration import calibrate, calibrated
 from .data import PARAMETERS, Array, Dataset, as_real, as_rows
 from .modelfile import Info
 from .options import as_declared
-from .options import require_positive as require_positive
 from .run import Run
 
 _BOX_TOLERANCE = 1e-6  # lets a float32 copy of a point on a face count as inside

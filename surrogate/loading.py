@@ -37,8 +37,8 @@ def _momentum(target: Target) -> tuple[float, float] | None:
     if isinstance(target, str) and target.lower() == "dos":
         return None
     try:
-        kx, ky = map(float, target.split(",") if isinstance(target, str) else target)
-    except (TypeError, ValueError):
+        [(kx, ky)] = scba.parse_momenta(target).tolist()
+    except ValueError:
         raise InputError(
             f"the target must be dos, or a momentum in units of π such as 0.5,0.5; got {target!r}"
         ) from None

@@ -67,6 +67,8 @@ def test_predict_writes_the_same_spectra_to_a_store_and_to_csv():
 
 def test_a_spectral_function_is_fitted_predicted_and_evaluated_as_such():
     call(fit, "s.h5 --model knn --target 0.5,0.5 -o at_k")
+    call(fit, "s.h5 --model knn --target S -o at_s")
+    assert surrogate.load("at_s").info.k == (0.5, 0.5)
     call(predict, "--model at_k --grid 3")
     rows = scba.open_store("predicted.h5").read()
     assert_array_equal(rows.params, scba.grid(3).params)
