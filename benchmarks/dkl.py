@@ -15,9 +15,9 @@ import numpy as np
 import torch
 
 from surrogate.data import Dataset
-from surrogate.dkl.config import PAPER, Config
-from surrogate.dkl.trainer import Schedule, Trainer
-from surrogate.run import Run
+from surrogate.models.dkl.config import PAPER, Config
+from surrogate.models.dkl.trainer import Schedule, Trainer
+from surrogate.training.run import Run
 
 from .timing import print_table
 

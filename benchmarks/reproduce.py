@@ -20,9 +20,10 @@ import torch
 
 import scba
 import surrogate
+from scba.support.outputs import atomic_output
 from scba_cli.common import Command
-from surrogate.tables import Table
-from surrogate.training import pick_device
+from surrogate.evaluation.score_tables import Table
+from surrogate.training.loop import pick_device
 
 SAMPLE, FULL = "paper_13265.h5", "paper_full.h5"
 DESIGNS = {SAMPLE: ["--sample", "13265"], FULL: ["--grid", "51"]}
@@ -114,7 +115,7 @@ def main(folder: Path, only: tuple[str, ...], device: str, ranks: int) -> None:
         if not (path := folder / f"{name}.json").exists():
             generate(folder / CASES[name].store, ranks)
             scores = measure(name, folder, device)
-            with scba.atomic_output(path) as temporary:
+            with atomic_output(path) as temporary:
                 temporary.write_text(json.dumps(scores, indent=2) + "\n")
     click.echo(table(folder).markdown())
 

@@ -82,8 +82,9 @@ def play(path: Path, points: int, wait: bool) -> None:
     """Run on two ranks: the real rank 0, and a stand-in for all the others."""
     from mpi4py import MPI
 
-    from scba import dispatch, store_writer
-    from scba.sweep import solve_batch
+    from scba.store import writer as store_writer
+    from scba.sweeps import dispatch
+    from scba.sweeps.generate import solve_batch
 
     settings, job = scba.Settings(), scba.Job(MPI.COMM_WORLD)
     solve = partial(solve_batch, settings=settings, k=None)
@@ -104,7 +105,7 @@ def play(path: Path, points: int, wait: bool) -> None:
 
 def answer(comm, example: dict, wait: bool) -> float:
     """Play the ranks, and return the share of their time that full batches spent being solved."""
-    from scba.dispatch import BATCH_SECONDS, Result
+    from scba.sweeps.dispatch import BATCH_SECONDS, Result
 
     due = [(0.0, -n, 0) for n in range(PLAYED_RANKS, 0, -1)]  # (time, first row, rows)
     sent, active, solving, waiting = [], PLAYED_RANKS, 0.0, 0.0

@@ -10,11 +10,12 @@ import numba
 import numpy as np
 
 import scba
-from scba.solver import march, steps
-from scba.solver.lattice import add_hop, scratch_for, transform
+from scba.solver import steps
+from scba.solver.kernels import march
+from scba.solver.kernels.simd import zeros
+from scba.solver.kernels.transforms import add_hop, scratch_for, transform
 from scba.solver.magnons import filters
 from scba.solver.mesh import mesh
-from scba.solver.simd import zeros
 from tests import direct_sum
 
 from .timing import MATMUL_FLOPS, matmul_seconds, print_table, processor, seconds

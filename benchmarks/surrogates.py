@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import scba
 import surrogate
+from scba.support.figures import save_figure
 
 from .timing import print_table, processor, seconds
 
@@ -93,7 +94,7 @@ def main(full: bool, folder: Path) -> None:
         models = {name: fitted(folder, store, plan, name, size) for name in MODELS}
         scores = surrogate.evaluate(data, models, test_only=True).scores
         errors[size] = {name: scores[name]["test"]["mean_rmse"] for name in MODELS}
-    scba.save_figure(learning_curve(errors), folder / "learning-curve.png")
+    save_figure(learning_curve(errors), folder / "learning-curve.png")
     print("Mean row-RMSE on the test split, in units of 1e-3")
     rows = ([f"{n:,}", *(f"{e * 1e3:.2f}" for e in row.values())] for n, row in errors.items())
     print_table(("Spectra", *(f"`{name}`" for name in MODELS)), rows)

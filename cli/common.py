@@ -32,6 +32,11 @@ class Command(click.Command):
             raise click.ClickException(str(error)) from error
 
 
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Let an output replace a file of another kind."
+)
+
+
 class Momentum(click.ParamType):
     """``KX,KY`` in units of π, or one of the names G, X, M and S."""
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from scba.support.outputs import check_output
+
 from .common import Command
 
 
@@ -25,13 +27,12 @@ def main(
 
     A MODEL is a file from surrogate-fit, or the name of a shipped one: paper, lorentzian.
     """
-    import scba
     import surrogate
 
-    report = scba.check_output(output, [data, *models])
+    report = check_output(output, [data, *models])
     if report.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("the report's name must end in .html", param_hint="--output")
-    scores = scba.check_output(json_path or report.with_suffix(".json"), [data, *models, report])
+    scores = check_output(json_path or report.with_suffix(".json"), [data, *models, report])
     if scores.suffix.lower() != ".json":
         raise click.BadParameter("the name must end in .json", param_hint="--json")
     stems = [Path(model).stem for model in models]

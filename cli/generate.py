@@ -10,6 +10,8 @@ from typing import Any
 import click
 
 import scba
+from scba.support.outputs import format_bytes
+from scba.support.progress import format_seconds
 
 from .common import Command, Momentum, solver_changes, solver_options
 
@@ -72,7 +74,7 @@ def main(output: Path, dry_run: bool, **options: Any) -> None:
     except KeyboardInterrupt:
         os._exit(1)  # the store is closed; do not wait for the batch in hand
     if job.rank == 0:
-        seconds = scba.format_seconds(time.monotonic() - start)
+        seconds = format_seconds(time.monotonic() - start)
         click.echo(f"{output} is complete: {store.size:,} spectra ({seconds})")
 
 
@@ -105,11 +107,11 @@ def _design(given: dict[str, Any]) -> "scba.Design":
 
 
 def _print_plan(plan: "scba.Plan", ranks: int) -> None:
-    shared = f", {scba.format_seconds(plan.seconds / ranks)} on {ranks} ranks" if ranks > 1 else ""
+    shared = f", {format_seconds(plan.seconds / ranks)} on {ranks} ranks" if ranks > 1 else ""
     click.echo(f"Spectra: {plan.points:,}, of which {plan.done:,} are done")
-    click.echo(f"Time: about {scba.format_seconds(plan.seconds)} on one core{shared}")
-    click.echo(f"Memory: about {scba.format_bytes(plan.rank_bytes)} a rank")
-    click.echo(f"File size: {scba.format_bytes(plan.file_bytes)}")
+    click.echo(f"Time: about {format_seconds(plan.seconds)} on one core{shared}")
+    click.echo(f"Memory: about {format_bytes(plan.rank_bytes)} a rank")
+    click.echo(f"File size: {format_bytes(plan.file_bytes)}")
 
 
 def _handle_stop_signals(job: "scba.Job") -> None:

@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 import scba
+from scba.support.figures import check_figure, save_figure
+from scba.support.outputs import format_bytes
 
 from .common import Command
 
@@ -34,15 +36,15 @@ def main(path: Path, plot: Path | None, rows: list[int] | None, pca: Path | None
     store = scba.open_store(path)
     for output, other in ((plot, pca), (pca, plot)):
         if output:
-            scba.check_figure(output, [path, other])
+            check_figure(output, [path, other])
     survey = scba.survey_store(store)
     for label, text in (_description(store) | _findings(store, survey)).items():
         click.echo(f"{label:<14}{text}")
     if plot:
-        scba.save_figure(scba.plot_store(store, rows), plot)
+        save_figure(scba.plot_store(store, rows), plot)
         click.echo(f"Wrote {plot}")
     if pca:
-        scba.save_figure(scba.plot_pca(store), pca)
+        save_figure(scba.plot_pca(store), pca)
         click.echo(f"Wrote {pca}")
     if survey.problems:
         raise click.ClickException(f"{path} fails its checks: {'; '.join(survey.problems)}")
@@ -50,7 +52,7 @@ def main(path: Path, plot: Path | None, rows: list[int] | None, pca: Path | None
 
 def _description(store: "scba.Store") -> dict[str, str]:
     lines = {
-        "Store": f"{store.path} ({scba.format_bytes(store.path.stat().st_size)}, "
+        "Store": f"{store.path} ({format_bytes(store.path.stat().st_size)}, "
         f"format {store.attrs['format_version']})",
         "Made by": f"{store.source}, version {store.attrs['program_version']}",
         "Points": store.design,

@@ -5,6 +5,9 @@ from typing import Any
 
 import click
 
+from scba.support.figures import check_figure
+from scba.support.outputs import check_output
+
 from .common import Command, Momentum
 
 
@@ -57,13 +60,12 @@ def main(
     For several EDCs, repeat --k. Give FILES, --block and the column options either once for all
     curves or once for each.
     """
-    import scba
     import surrogate
 
     if json_path:
-        scba.check_output(json_path, [*files, plot])
+        check_output(json_path, [*files, plot])
     if plot:
-        scba.check_figure(plot, files)
+        check_figure(plot, files)
     curves = [surrogate.read_curve(**choice) for choice in _choices(files, options)]
     result = surrogate.invert(
         curves, fix=_once(options.pop("fix")), bounds=_once(options.pop("bound")), **options

@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from scba.support.figures import check_figure, save_figure
+
 from .common import Command
 
 
@@ -44,7 +46,7 @@ def main(
 
     loaded = surrogate.load(model)
     if plot:
-        scba.check_figure(plot, [model, points, output])
+        check_figure(plot, [model, points, output])
     if window or n_omega is not None:
         low, high = window or loaded.omega[[0, -1]]
         n_omega = len(loaded.omega) if n_omega is None else n_omega
@@ -56,5 +58,5 @@ def main(
     surrogate.write_predictions(output, loaded, design, std=std, inputs=[model, points], **view)
     click.echo(f"Wrote {len(design):,} {loaded.name} spectra to {output} ({design.description})")
     if plot:
-        scba.save_figure(surrogate.plot_predictions(loaded, design, **view), plot)
+        save_figure(surrogate.plot_predictions(loaded, design, **view), plot)
         click.echo(f"Wrote {plot}")

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from scba.support.figures import check_figure, save_figure
+from scba.support.outputs import check_output
+
 from .common import SOLVER_FIELDS, Command, Momentum, solver_options
 
 if TYPE_CHECKING:
@@ -75,7 +78,6 @@ def main(**options: Any) -> None:
 
 
 def _check_outputs(options: dict[str, Any]) -> None:
-    import scba
 
     if options["cut_energy"] is not None and not options["cut"]:
         raise click.UsageError("--cut-energy needs --cut FILE")
@@ -85,12 +87,12 @@ def _check_outputs(options: dict[str, Any]) -> None:
     for name in ("output", "plot", "edc", "dos", "cut", "band"):
         for file in options[name]:
             if _is_csv(file) or (name == "output" and file.suffix.lower() in _HDF5):
-                scba.check_output(file, taken)
+                check_output(file, taken)
             elif name in ("output", "band"):
                 endings = ".h5 or .csv" if name == "output" else ".csv"
                 raise click.UsageError(f"the name of --{name} must end with {endings}; got {file}")
             else:
-                scba.check_figure(file, taken)
+                check_figure(file, taken)
             taken.append(file)
 
 
@@ -123,11 +125,9 @@ def _write(solution: "Solution", k: Any, options: dict[str, Any]) -> None:
 def _save_plot(draw: Callable[..., Any], file: Path) -> None:
     from matplotlib.figure import Figure
 
-    import scba
-
     figure = Figure((5.6, 4.2), layout="constrained")
     draw(ax=figure.subplots())
-    scba.save_figure(figure, file)
+    save_figure(figure, file)
 
 
 def _is_csv(file: Path) -> bool:

@@ -12,7 +12,9 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .errors import InputError, require_memory
+from scba.support.resources import require_memory
+
+from .errors import InputError
 
 NAMES = ("tp", "tpp", "J")
 MAX_POINTS = 10**9

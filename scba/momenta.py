@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .cost import as_momenta
 from .errors import InputError
+from .points import as_rows
 
 NAMED = {"G": (0.0, 0.0), "X": (1.0, 0.0), "M": (1.0, 1.0), "S": (0.5, 0.5)}
 MAX_PATH_LENGTH = 100.0
@@ -34,6 +34,11 @@ class KPath:
     distance: NDArray[np.float64]
     ticks: tuple[float, ...]
     labels: tuple[str, ...]
+
+
+def as_momenta(k: Any) -> NDArray[np.float64]:
+    """Return rows of (kx, ky); None gives no rows."""
+    return as_rows([] if k is None else k, 2, "momenta (kx, ky)")
 
 
 def parse_momenta(points: Any) -> NDArray[np.float64]:

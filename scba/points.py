@@ -1,74 +1,145 @@
-"""Read the points of a sweep from a table."""
+"""Points in a space of named parameters, from whatever form the user has them in.
+
+Nothing here knows the physics: a surrogate's parameters may have any names.
+"""
 
 import re
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, is_dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from .design import NAMES, Design, as_design
 from .errors import InputError
-from .outputs import PathLike
-from .tables import Table, list_blocks, read_tables, split_unit
+
+Floats = NDArray[np.float64]
 
 _PRIMES = str.maketrans({"'": "p", "′": "p", "’": "p", "″": "pp", '"': "pp", "”": "pp"})
-_SPELLINGS = {"tprime": "tp", "tprimeprime": "tpp", "tdoubleprime": "tpp", "j": "J"}
 
 
-def read_points(path: PathLike) -> Design:
-    """Read the columns ``tp``, ``tpp`` and ``J``, in units of t, keeping the order of the rows.
+@dataclass(frozen=True, eq=False)
+class Points:
+    """N points: `values` (N, D) of the parameters `names`, and the `fixed` values of others."""
 
-    The names may be in any case and order, and may be written t' and t''. Other columns are
-    ignored.
+    values: Floats
+    names: tuple[str, ...]
+    fixed: Mapping[str, float] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "Points":
+        return Points(np.atleast_2d(self.values[rows]), self.names, self.fixed)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Each parameter by name: an array (N,), or one number if it is fixed."""
+        return {**dict(zip(self.names, self.values.T, strict=True)), **self.fixed}
+
+
+def as_points(
+    points: Any, names: Sequence[str], defaults: Mapping[str, float] | None = None
+) -> Points:
+    """Return finite points whose first columns are `names`.
+
+    Parameters
+    ----------
+    points
+        Bare rows of numbers, which mean `names` in that order. Or anything that has names, in any
+        order: a mapping, a list of mappings, a dataclass, `Points`, or a table (a DataFrame or a
+        record array). A table may have columns that name no parameter.
+    defaults
+        The parameters that may be left out, except that a table needs all of `names`. Those that
+        are not in `names` become further columns, or are fixed if given as a single number other
+        than their default.
     """
-    tables = read_tables(path, curves=False)
-    if len(tables) > 1:
-        raise InputError(f"{path} has {list_blocks(tables)}. Give one table under one header")
-    table = _with_header(tables[0])
-    columns = [_parameter(name) for name in table.names]
-    params = np.column_stack([_values(table, name, columns) for name in NAMES])
-    if (bad := params[:, 2] <= 0).any():
-        row = bad.argmax()
-        raise InputError(
-            f"{path}, line {table.lines[row]}: J must be positive; got {params[row, 2]}"
+    names, defaults = tuple(names), defaults or {}
+    given, is_table = _by_name(points)
+    if given is None:
+        return Points(as_rows(points, len(names), f"parameters ({', '.join(names)})"), names)
+    known = (*names, *(name for name in defaults if name not in names))
+    columns: dict[str, Floats] = {}
+    for label, values in given:
+        if (name := match_name(str(label), known)) in columns:
+            raise InputError(f"the parameter {name} is given twice")
+        if name:
+            columns[name] = as_real(values, name)
+        elif not is_table:
+            raise InputError(f"unknown parameter {label!r}; choose from {', '.join(known)}")
+    if missing := [n for n in names if n not in columns and (is_table or n not in defaults)]:
+        raise InputError(f"the points lack {' and '.join(missing)}; they need {', '.join(names)}")
+    further = [name for name in known[len(names) :] if name in columns]
+    fixed = {name: float(columns[name]) for name in further if not columns[name].ndim}
+    names += tuple(name for name in further if name not in fixed)
+    arrays = [np.atleast_1d(columns[n] if n in columns else defaults[n]) for n in names]
+    if any(a.ndim > 1 for a in arrays) or len({len(a) for a in arrays} - {1}) > 1:
+        shapes = ", ".join(f"{name} {a.shape}" for name, a in zip(names, arrays, strict=True))
+        raise InputError(f"each parameter needs one value, or one for each point; got {shapes}")
+    values = np.column_stack(np.broadcast_arrays(*arrays)).astype(float, copy=False)
+    return Points(values, names, {n: value for n, value in fixed.items() if value != defaults[n]})
+
+
+def match_name(label: str, names: Iterable[str]) -> str | None:
+    """Return which of `names` a label spells, in any letter case and with primes for ``p``."""
+    names = list(names)
+    if label in names:
+        return label
+    matches = [name for name in names if _folded(name) == _folded(label)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def as_real(values: Any, what: str, dtype: type = np.float64, finite: bool = True) -> NDArray[Any]:
+    """Convert to a contiguous array of real numbers, or say why that cannot be done."""
+    try:
+        array: NDArray[Any] = np.asarray(values).astype(
+            dtype, order="C", casting="same_kind", copy=False
         )
-    if "t" in columns and (table.column(columns.index("t") + 1) != 1).any():
-        raise InputError(f"{path} has a column t that is not 1; divide tp, tpp and J by t first")
-    return as_design(params, table.summary)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be real numbers ({error})") from error
+    if finite and not np.isfinite(array).all():
+        row = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]
+        raise InputError(f"{what} must be finite; row {row + 1} holds NaN or infinity")
+    return array
 
 
-def _parameter(name: str) -> str:
-    plain = re.sub(r"[\s_-]", "", split_unit(name)[0].translate(_PRIMES).casefold())
-    return _SPELLINGS.get(plain, plain)
+def as_rows(values: ArrayLike, width: int, what: str, dtype: type = np.float64) -> NDArray[Any]:
+    """Convert to a finite (N, width) array; one row may be given alone."""
+    try:
+        array = as_real(values, what, dtype, finite=False)
+    except InputError as error:
+        raise InputError(f"expected rows of {width} numbers: {error}") from None
+    if array.shape != (0,) and (array.ndim not in (1, 2) or array.shape[-1] != width):
+        raise InputError(f"expected rows of {width} numbers as {what}; got shape {array.shape}")
+    return as_real(array.reshape(-1, width), what, dtype)
 
 
-def _with_header(table: Table) -> Table:
-    for names in (table.names, *table.other_names):
-        if set(NAMES) <= set(map(_parameter, names)):
-            return replace(table, names=names)
-    if not any(table.names):
-        raise InputError(
-            f"{table.path} has no header that fits its {len(table.names)} columns; "
-            "name them on a line above the rows, as in tp,tpp,J"
-        )
-    missing = [name for name in NAMES if name not in map(_parameter, table.names)]
-    raise InputError(
-        f"{table.path} has no column {' or '.join(missing)}; "
-        f"expected tp, tpp and J, and found {table.listing}"
-    )
+def _by_name(points: Any) -> tuple[list[tuple[Any, Any]] | None, bool]:
+    """Return the labelled values, or None for bare rows, and whether they are a table's."""
+    if isinstance(points, np.ndarray):
+        labels = points.dtype.names
+        return ([(label, points[label]) for label in labels] if labels else None), True
+    if isinstance(points, Points):
+        return list(points.columns.items()), False
+    if record := _record(points):
+        return list(record.items()), False
+    if isinstance(points, Sequence) and points and _record(points[0]):
+        records = [_record(point) for point in points]
+        if any(record.keys() != records[0].keys() for record in records):
+            raise InputError("each point of a list must name the same parameters")
+        return [(label, [record[label] for record in records]) for label in records[0]], False
+    labels = getattr(points, "columns", points.keys() if hasattr(points, "keys") else ())
+    if any(isinstance(label, str) for label in labels):
+        return [(label, points[label]) for label in labels], True
+    return None, False
 
 
-def _values(table: Table, name: str, columns: list[str]) -> np.ndarray:
-    if columns.count(name) > 1:
-        raise InputError(f"{table.path} has several columns for {name}: {table.listing}")
-    number = columns.index(name) + 1
-    if table.unit(number).lower().endswith("ev"):
-        raise InputError(
-            f"{table.path}, {table.label(number)}: points are in units of t, "
-            f"not {table.unit(number)}; divide them by t first"
-        )
-    values = table.column(number)
-    if (bad := ~np.isfinite(values)).any():
-        raise InputError(
-            f"{table.path}, line {table.lines[bad.argmax()]}: {name} is missing, NaN or infinite"
-        )
-    return values
+def _record(point: Any) -> Mapping[Any, Any]:
+    if is_dataclass(point) and not isinstance(point, type):
+        return asdict(point)
+    return point if isinstance(point, Mapping) else {}
+
+
+def _folded(label: str) -> str:
+    plain = re.sub(r"[\s_-]", "", label.translate(_PRIMES).casefold())
+    return plain.replace("doubleprime", "pp").replace("prime", "p")

@@ -12,6 +12,7 @@ from .errors import InputError
 
 MAX_MESH = 1024
 MAX_ENERGIES = 100_001
+PARTICLES = ("holon", "electron")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Settings:
         The evenly spaced hole energies of the result.
     refine
         Divides the solver's own energy step: 2 gives about a tenth of the error.
+    particle
+        Whose A and DOS: the spinless ``"holon"``, or the ``"electron"`` that photoemission removes.
     """
 
     k_mesh: int = 128
@@ -42,6 +45,7 @@ class Settings:
     omega_max: float = 6.0
     n_omega: int = 301
     refine: float = 1.0
+    particle: str = "holon"
 
     def __post_init__(self) -> None:
         for name, size in (("k mesh", self.k_mesh), ("q mesh", self.q_mesh)):
@@ -69,6 +73,8 @@ class Settings:
             )
         if not 1 <= self.refine <= 64:
             raise InputError(f"refine must be from 1 to 64; got {self.refine}")
+        if self.particle not in PARTICLES:
+            raise InputError(f"the particle must be holon or electron; got {self.particle!r}")
 
     @property
     def omega(self) -> NDArray[np.float64]:

@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import scba
 from scba import InputError
+from scba.support.outputs import check_output
 
-from . import modelfile
-from .base import Model
 from .data import Dataset
 from .loading import Target, load_data
 from .metrics import error_scores
-from .progress import Progress
-from .registry import create
-from .run import Run
+from .models import modelfile
+from .models.base import Model
+from .models.registry import create
+from .training.log import Progress
+from .training.run import Run
 
 _CHECKPOINTS = "[0-9a-f]" * 16  # the folders that `Model.fit` names
 
@@ -127,10 +127,10 @@ def _companions(
     """Check the output before any work, and name its epoch log and its checkpoint folder."""
     if output is None:
         return None, None
-    path = scba.check_output(output, [source])
+    path = check_output(output, [source])
     if path.exists() and path.stat().st_size and not modelfile.is_model(path):
         raise InputError(f"{path} exists and is not a model file; choose another output name")
-    return scba.check_output(f"{path}.log.jsonl", [source]), Path(f"{path}.checkpoints")
+    return check_output(f"{path}.log.jsonl", [source]), Path(f"{path}.checkpoints")
 
 
 def _remove_checkpoints(folder: Path) -> None:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .calibration import Z
 from .data import Array
+from .models.calibration import Z
 
 TOP_PEAKS = 5
 _EPSILON = 1e-12

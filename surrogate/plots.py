@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 import scba
 
 from . import metrics
-from .base import Model
-from .calibration import Z
 from .data import Array
-from .evaluation import Evaluation, swapped_rows
+from .evaluation.evaluate import Evaluation, swapped_rows
+from .models.base import Model
+from .models.calibration import Z
 
 if TYPE_CHECKING:
-    from .scan import Scan
+    from .models.inverse.scan import Scan
 
 WORST_PERCENTILES = (0, 2, 4, 6, 8, 10)
 MAX_SWAPS = 12

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 import scba
 from scba import InputError
+from scba.support.outputs import atomic_output, check_output, require_disk
 
-from . import modelfile
-from .base import Model
 from .data import Array, as_rows
+from .models import modelfile
+from .models.base import Model
 
 _BLOCK_VALUES = 2**21
 _CSV_BYTES_PER_LINE = 60
@@ -67,7 +68,7 @@ def write_predictions(
         As for `Model.predict`.
     """
     require_forward(model)
-    path = scba.check_output(path, inputs)
+    path = check_output(path, inputs)
     if path.suffix.lower() not in ("", *_SUFFIXES):
         raise InputError(f"cannot write {path}; end its name with {', '.join(_SUFFIXES)}")
     if modelfile.is_model(path):
@@ -82,7 +83,7 @@ def write_predictions(
     request = _Request(model, points, std and model.has_std, omega, keywords)
     csv = path.suffix.lower() == ".csv"
     value_bytes = _CSV_BYTES_PER_LINE if csv else 4 * (len(request.names) + bool(model.info.k))
-    scba.require_disk(path, len(points) * len(omega) * value_bytes)
+    require_disk(path, len(points) * len(omega) * value_bytes)
     for chunk in points.chunks():
         model.check(chunk, extrapolate)
     (_write_csv if csv else _write_store)(path, request)
@@ -121,7 +122,7 @@ def _write_store(path: Path, request: _Request) -> None:
 def _write_csv(path: Path, request: _Request) -> None:
     """Write one line for each point and energy."""
     lines = [f"{w:.10g}{',%.7g' * len(request.names)}\n" for w in request.omega.round(12) + 0.0]
-    with scba.atomic_output(path) as temporary, temporary.open("w") as file:
+    with atomic_output(path) as temporary, temporary.open("w") as file:
         file.write(",".join(["tp", "tpp", "J", "omega", *request.names]) + "\n")
         for params, arrays in request.blocks():
             for point, values in zip(params.tolist(), np.stack(arrays, axis=-1), strict=True):

@@ -9,13 +9,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..jit import kernel
+from scba.support.jit import kernel
+
 from .cosets import NO_SHIFT
-from .interpolation import NODES, weights
-from .lattice import add_hop, scratch_for, transform
-from .march import BLOCK, Filters
+from .kernels.interpolation import NODES, weights
+from .kernels.march import BLOCK, Filters
+from .kernels.simd import LANES, empty, load, pairs, store, zeros
+from .kernels.transforms import add_hop, scratch_for, transform
 from .mesh import Floats, Indices, Mesh, Stencil, Transform, mesh
-from .simd import LANES, empty, load, pairs, store, zeros
 
 
 @lru_cache(maxsize=32)

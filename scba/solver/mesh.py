@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .simd import LANES, padded, zeros
+from .kernels.simd import LANES, padded, zeros
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

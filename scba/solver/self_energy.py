@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..jit import kernel
-from ..settings import Settings
+from scba.settings import Settings
+from scba.support.jit import kernel
+
 from . import steps
-from .interpolation import NODES, mix_rows, weights
-from .lattice import Field
+from .kernels.interpolation import NODES, mix_rows, weights
+from .kernels.march import BLOCK, Limits, march
+from .kernels.simd import LANES, empty, load, padded, pairs, reciprocal, store
+from .kernels.transforms import Field
 from .magnons import filters
-from .march import BLOCK, Limits, march
 from .mesh import Floats, Integers, Mesh
-from .simd import LANES, empty, load, padded, pairs, reciprocal, store
 
 # Each solve takes and frees a few megabytes. glibc returns them to the system, at a tenth of the
 # solve's time in page faults, unless it has seen a larger block freed: see mallopt(3).

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..settings import Settings
+from scba.settings import Settings
 
 # A longer step is kept while G's roughness, in the measure of `march`, stays below these. Errors
 # under the band move the quasiparticle's sharp peak, so they weigh more than those above it.

@@ -8,6 +8,7 @@ import psutil
 from numpy.typing import ArrayLike
 
 import scba
+from scba.support.resources import require_memory
 
 from . import intervals, search, sources, verdict
 from .curve import Data, as_curves, common_unit, joined, momenta, prepare, split
@@ -81,7 +82,7 @@ def invert(
     energies = joined(curves, "energy")
     limits = build_limits(float(np.ptp(energies)), len(curves), fix or {}, bounds or {})
     derivatives = 8 * _FINALISTS * len(names(len(curves))) * len(energies)
-    scba.require_memory(4 * derivatives, "this fit", "narrow the window or average the points")
+    require_memory(4 * derivatives, "this fit", "narrow the window or average the points")
     if threads is None:
         threads = min(psutil.cpu_count() or 1, 8)
     elif threads < 1:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft, ndimage
 
-from scba import FWHM_PER_SIGMA
+from scba.support.constants import FWHM_PER_SIGMA
 
 from .curve import Data
 from .parameters import (

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import scba
+from scba.support.figures import save_figure
+from scba.support.outputs import atomic_output
 
 from .parameters import PER_CURVE, Array
 
@@ -106,7 +107,7 @@ class Inversion:
     def save(self, path: str | Path) -> None:
         """Write `to_dict` as JSON."""
         text = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False)
-        with scba.atomic_output(path) as temporary:
+        with atomic_output(path) as temporary:
             temporary.write_text(text + "\n", encoding="utf-8")
 
     def plot(self, path: str | Path | None = None) -> "Figure":
@@ -115,7 +116,7 @@ class Inversion:
 
         figure = plot_fit(self)
         if path is not None:
-            scba.save_figure(figure, path)
+            save_figure(figure, path)
         return figure
 
     def __str__(self) -> str:

@@ -1,1 +1,1 @@
-"""The papers' baselines."""
+"""The models, their shared interface, and their file."""

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Model, View
-from ..data import Array, Dataset
-from ..options import require_positive
-from ..run import Run
+from surrogate.data import Array, Dataset
+from surrogate.training.run import Run
+
+from .base import Model, View
+from .options import require_positive
 
 
 class Ffnn(Model):
@@ -38,7 +39,7 @@ class Ffnn(Model):
     tuning_grid = {"batch_size": (64, 128, 256), "learning_rate": (2.5e-3, 5e-3, 1e-2)}
 
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
-        from .network import fit_network
+        from .ffnn_trainer import fit_network
 
         return fit_network(self.pairs(train), self.pairs(validation), self.options, run)
 

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from scba import InputError
+from surrogate.data import Array, Dataset
+from surrogate.training.run import Run
 
-from ..base import Model, View
-from ..data import Array, Dataset
-from ..options import require_positive
-from ..run import Run
-from ..scaling import standardiser
+from .base import Model, View
+from .options import require_positive
+from .standardise import standardiser
 
 
 class Knn(Model):

@@ -6,14 +6,15 @@ import numpy as np
 import scipy.linalg
 from scipy.spatial.distance import cdist
 
-from scba import InputError, require_memory
+from scba import InputError
+from scba.support.resources import require_memory
+from surrogate.data import Array, Dataset
+from surrogate.metrics import row_rmse
+from surrogate.training.run import Run
 
-from ..base import Model, View
-from ..data import Array, Dataset
-from ..metrics import row_rmse
-from ..options import require_positive
-from ..run import Run
-from ..scaling import standardiser
+from .base import Model, View
+from .options import require_positive
+from .standardise import standardiser
 
 MAX_ROWS = 40_000  # LAPACK's 32-bit indices end at 46,340 rows
 _RIDGES = (1e-6, 3e-5, 1e-3, 3e-2, 1.0)

@@ -1,0 +1,69 @@
+"""Interpolation of a retarded function from an even grid of energies.
+
+G and Σ are analytic in the upper half plane, and their poles lie at least η below the axis. A
+rational interpolant with fixed poles below the axis uses that: at the same step its error is about
+a fifth of a polynomial's. Its weights are complex.
+"""
+
+import math
+
+import numpy as np
+
+from scba.solver.mesh import Floats, Integers
+from scba.support.jit import kernel
+
+from .simd import LANES, combine, load, pairs, store
+from .transforms import Field
+
+NODES = 8
+
+
+@kernel
+def weights(places: Floats, lowest: int, highest: int, depth: float) -> tuple[Integers, Field]:
+    """The first of `NODES` grid points around each place, and the weight of each of them.
+
+    Places count steps. Only grid points from `lowest` to `highest` are used, and the poles lie
+    `depth` steps below the inner ones.
+    """
+    scale = np.ones(NODES, np.complex128)
+    for j in range(NODES):
+        for other in range(NODES):
+            if other != j:
+                scale[j] /= j - other
+            if 0 < other < NODES - 1:
+                scale[j] *= complex(j - other, depth)
+    firsts = np.empty(len(places), np.int64)
+    result = np.zeros((len(places), NODES), np.complex64)
+    for p, place in enumerate(places):
+        firsts[p] = max(lowest, min(math.floor(place) - NODES // 2 + 1, highest - NODES + 1))
+        x = place - firsts[p]
+        if abs(x - round(x)) < 1e-9 and 0 <= round(x) < NODES:
+            result[p, round(x)] = 1
+            continue
+        poles = 1 + 0j
+        for other in range(1, NODES - 1):
+            poles *= complex(x - other, depth)
+        common = poles.conjugate() / (poles.real**2 + poles.imag**2)
+        for other in range(NODES):
+            common *= x - other
+        for j in range(NODES):
+            result[p, j] = scale[j] * common * (1 / (x - j))
+    return firsts, result
+
+
+@kernel
+def mix_rows(rows: Field, first: int, weight: Field, out: Field) -> None:
+    """``out = Σ_j weight[j] · rows[first + j]``."""
+    width = rows.shape[1]
+    low, high = 0, NODES
+    while weight[low] == 0:
+        low += 1
+    while weight[high - 1] == 0:
+        high -= 1
+    for p in range(0, width, LANES):
+        by_real = by_imag = pairs(0, 0)
+        for j in range(low, high):
+            value = load(rows, (first + j) * width + p)
+            by_real = by_real + value * pairs(weight[j].real, weight[j].real)
+            by_imag = by_imag + value * pairs(weight[j].imag, weight[j].imag)
+        store(out, p, combine(by_real, by_imag))

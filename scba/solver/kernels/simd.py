@@ -1,0 +1,166 @@
+"""Explicit SIMD vectors of complex64 numbers for Numba, which vectorises these loops poorly.
+
+A vector holds `LANES` complex numbers as (re, im) pairs. ``+ - * /`` act on the floats one by one,
+so ``*`` is a complex product only if one side has the same real number in both halves of a pair.
+Only LLVM's generic vector types are used, so this compiles for any processor.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import NDArray
+
+from scba.support.jit import kernel
+
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+LANES = 8 if "+avx512f" in _FEATURES else 4
+
+_FLOATS = ir.VectorType(ir.FloatType(), 2 * LANES)
+_PAIRS = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class _Vector(types.Type):
+    pass
+
+
+_vector = _Vector(f"complex64x{LANES}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def padded(count: int, multiple: int = LANES) -> int:
+    """Round `count` up to a whole number of vectors."""
+    return -(-count // multiple) * multiple
+
+
+@kernel
+def empty(size: int) -> NDArray[np.complex64]:
+    """Return a flat array that starts on a cache line."""
+    space = np.empty(size + 8, np.complex64)
+    start = -np.int64(space.ctypes.data) % 64 // 8
+    return space[start : start + size]
+
+
+@kernel
+def zeros(size: int) -> NDArray[np.complex64]:
+    result = empty(size)
+    for i in range(size):
+        result[i] = 0
+    return result
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: ir.Type) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _repeat(builder: Any, pair: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_PAIRS, ir.Undefined), pair, ir.IntType(32)(0))
+    return builder.bitcast(_shuffle(builder, first, [0] * LANES), _FLOATS)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Read a vector at a flat index of a contiguous array. Bounds are not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, _FLOATS), align=4)
+
+    return _vector(array, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector at a flat index of a contiguous array. Bounds are not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, signature, args, _FLOATS), align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, _vector), generate
+
+
+@intrinsic
+def broadcast(typing: Any, array: Any, index: Any) -> Any:
+    """Read one complex number into every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, ir.DoubleType())
+        return _repeat(builder, builder.load(address, align=4))
+
+    return _vector(array, types.intp), generate
+
+
+@intrinsic
+def pairs(typing: Any, real: Any, imag: Any) -> Any:
+    """Put (real, imag) in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pair = ir.Constant(ir.VectorType(ir.FloatType(), 2), ir.Undefined)
+        for place, value in enumerate(args):
+            pair = builder.insert_element(pair, value, ir.IntType(32)(place))
+        return _shuffle(builder, pair, [0, 1] * LANES)
+
+    return _vector(types.float32, types.float32), generate
+
+
+def _within_pairs(first: int, second: int) -> Any:
+    order = [2 * lane + half for lane in range(LANES) for half in (first, second)]
+
+    @intrinsic
+    def rearrange(typing: Any, value: Any) -> Any:
+        return _vector(_vector), lambda _, builder, __, args: _shuffle(builder, args[0], order)
+
+    return rearrange
+
+
+reals = _within_pairs(0, 0)
+imags = _within_pairs(1, 1)
+swapped = _within_pairs(1, 0)
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*args, flags=("contract",))
+
+        return _vector(_vector, _vector), generate
+
+    @overload(operation)
+    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
+        return (lambda a, b: apply(a, b)) if a == b == _vector else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@kernel
+def combine(by_real: Any, by_imag: Any) -> Any:
+    """Finish complex products a·b from the sums of ``a * reals(b)`` and ``a * imags(b)``."""
+    return by_real + swapped(by_imag) * pairs(-1, 1)
+
+
+@kernel
+def reciprocal(z: Any) -> Any:
+    square = z * z
+    return z * pairs(1, -1) / (square + swapped(square))

@@ -1,0 +1,110 @@
+"""Kernels that move one packed field between momenta and sites, and multiply it by γ."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scba.solver.mesh import TILE_ROWS, Stencil, Transform
+from scba.support.jit import kernel
+
+from .simd import LANES, broadcast, load, pairs, store, zeros
+
+Field = NDArray[np.complex64]
+
+
+@kernel
+def _tile(out: Field, a: Field, b: Field, row: int, column: int, depth: int, vectors: int) -> None:
+    """Four rows and up to three vectors of ``out = a · b``, all in registers."""
+    width = out.shape[1]
+    s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = s30 = s31 = s32 = pairs(0, 0)
+    for j in range(depth):
+        a0, a1 = broadcast(a, row * width + j), broadcast(a, (row + 1) * width + j)
+        a2, a3 = broadcast(a, (row + 2) * width + j), broadcast(a, (row + 3) * width + j)
+        v = load(b, j * width + column)
+        s00, s10, s20, s30 = s00 + a0 * v, s10 + a1 * v, s20 + a2 * v, s30 + a3 * v
+        if vectors > 1:
+            v = load(b, j * width + column + LANES)
+            s01, s11, s21, s31 = s01 + a0 * v, s11 + a1 * v, s21 + a2 * v, s31 + a3 * v
+        if vectors > 2:
+            v = load(b, j * width + column + 2 * LANES)
+            s02, s12, s22, s32 = s02 + a0 * v, s12 + a1 * v, s22 + a2 * v, s32 + a3 * v
+    at = row * width + column
+    for sums in ((s00, s01, s02), (s10, s11, s12), (s20, s21, s22), (s30, s31, s32)):
+        store(out, at, sums[0])
+        if vectors > 1:
+            store(out, at + LANES, sums[1])
+        if vectors > 2:
+            store(out, at + 2 * LANES, sums[2])
+        at += width
+
+
+@kernel
+def _product(
+    out: Field, a: Field, b: Field, rows: int, columns: int, depth: int, lower: bool
+) -> None:
+    """``out = a · b``, where one of the two is real; `lower` says that `a` is triangular."""
+    for row in range(0, rows, TILE_ROWS):
+        reach = min(depth, row + TILE_ROWS) if lower else depth
+        column = 0
+        while column < columns:
+            left = (columns - column + LANES - 1) // LANES
+            if left == 1:
+                _tile(out, a, b, row, column, reach, 1)
+                column += LANES
+            elif left in (2, 4):
+                _tile(out, a, b, row, column, reach, 2)
+                column += 2 * LANES
+            else:
+                _tile(out, a, b, row, column, reach, 3)
+                column += 3 * LANES
+
+
+@kernel
+def scratch_for(plan: Transform) -> Field:
+    _, rows, width = plan.weight.shape
+    return zeros(3 * rows * width).reshape(3, rows, width)
+
+
+@kernel
+def transform(plan: Transform, source: Field, target: Field, scratch: Field) -> None:
+    """Apply `plan`. `scratch` comes from `scratch_for`."""
+    square, half, full = scratch[0], scratch[1], scratch[2]
+    width = square.shape[1]
+    for block in range(2):
+        lengths, new_lengths = plan.source_lengths[block], plan.target_lengths[block]
+        rows, new_rows = np.count_nonzero(lengths), np.count_nonzero(new_lengths)
+        columns, new_columns = lengths[rows - 1], new_lengths[new_rows - 1]
+        weight = plan.weight[block]
+        for i in range(rows):
+            start = plan.source_rows[block, i]
+            for j in range(0, lengths[i], LANES):
+                store(square, i * width + j, load(source, start + j) * load(weight, i * width + j))
+        _product(half, square, plan.right[block], rows, new_columns, columns, plan.triangular)
+        _product(full, plan.left[block], half, new_rows, new_columns, rows, False)
+        for i in range(new_rows):
+            packed = target[plan.target_rows[block, i] :]
+            if plan.triangular:
+                for j in range(i + 1):
+                    packed[j] = full[i, j] + full[j, i]
+            else:
+                for j in range(new_columns):
+                    packed[j] = full[i, j]
+
+
+@kernel
+def add_hop(stencil: Stencil, source: Field, base: Field, target: Field) -> None:
+    """``target = base + γ · source``, on the other sublattice from `source`."""
+    runs, edges, weights = stencil
+    quarter = pairs(0.25, 0.25)
+    for row in range(len(runs)):
+        start, a, b, c, d = runs[row, 0], runs[row, 2], runs[row, 3], runs[row, 4], runs[row, 5]
+        for j in range(0, runs[row, 1], LANES):
+            around = load(source, a + j) + load(source, b + j)
+            around = around + (load(source, c + j) + load(source, d + j))
+            store(target, start + j, load(base, start + j) + quarter * around)
+    for edge in range(len(edges)):
+        real, imag = base[edges[edge, 0]].real, base[edges[edge, 0]].imag
+        for n in range(4):
+            neighbour = source[edges[edge, n + 1]]
+            real += weights[edge, n] * neighbour.real
+            imag += weights[edge, n] * neighbour.imag
+        target[edges[edge, 0]] = complex(real, imag)

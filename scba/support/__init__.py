@@ -1,0 +1,1 @@
+"""Plumbing that the packages share: output files, locks, progress and compiling."""

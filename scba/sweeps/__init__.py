@@ -1,0 +1,1 @@
+"""Many Hamiltonians solved into a store, on any number of MPI ranks."""

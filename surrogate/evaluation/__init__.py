@@ -1,0 +1,1 @@
+"""Scores of models on rows that they have not seen, and their report."""

@@ -1,0 +1,33 @@
+"""Scale a model's own deviations so that mean ± 1.96 std holds 95% of the validation values.
+
+Errors on a peak and in a tail are misjudged by different factors, so the factor is a function of
+the predicted intensity: the 95% quantile of |error| / deviation in a few bins, interpolated.
+"""
+
+import numpy as np
+
+from surrogate.data import Array
+
+LEVEL = 0.95
+Z = 1.959964
+_BIN_EDGES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99)  # quantiles of the predicted intensity
+_PASSES = 3
+_TINY = 1e-12
+
+
+def calibrate(mean: Array, std: Array, truth: Array) -> Array:
+    """Return the (2, B) table of intensities and their factors that `calibrated` applies."""
+    ratio = np.abs(truth - mean) / np.maximum(std, _TINY) / Z
+    bins = np.digitize(mean, np.quantile(mean, _BIN_EDGES))
+    members = [bins == index for index in np.unique(bins)]
+    knots, factors = np.array([np.median(mean[m]) for m in members], float), np.ones(len(members))
+    # Interpolation couples each bin to its neighbours, so repeat, and end on the overall coverage.
+    for groups in [members] * _PASSES + [[bins >= 0]]:
+        remaining = ratio / np.interp(mean, knots, factors)
+        factors = np.maximum(factors * [np.quantile(remaining[m], LEVEL) for m in groups], _TINY)
+    return np.stack([knots, factors])
+
+
+def calibrated(mean: Array, std: Array, table: Array) -> Array:
+    """Return the deviations after calibration."""
+    return (np.maximum(std, _TINY) * np.interp(mean, table[0], table[1])).astype(std.dtype)

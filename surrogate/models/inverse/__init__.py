@@ -1,0 +1,1 @@
+"""The paper's models that map a spectrum to its parameters."""

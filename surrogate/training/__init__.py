@@ -1,0 +1,1 @@
+"""What every fit shares: its circumstances, the epoch loop and its log."""

@@ -1,0 +1,121 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+from click.testing import CliRunner
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import scba
+from scba_cli.solve import main
+
+CUPRATE = "--tp -0.34 --tpp 0.23 --J 0.4 --k-mesh 16"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda line: CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+def table(name):
+    return np.loadtxt(name, delimiter=",", skiprows=1).T
+
+
+def test_every_output_of_a_path(run):
+    result = run(
+        f"{CUPRATE} --path G,M,X,G -o all.h5 --plot map.png --plot map.csv --edc stack.svg "
+        "--dos dos.pdf --dos dos.csv --cut cut.png --cut cut.csv --cut-energy -2.5 --band band.csv"
+    )
+    assert "Sum rule" in result.output and "Error, estimated" in result.output
+    solution = scba.solve(-0.34, 0.23, 0.4, k_mesh=16)
+    path = solution.path()
+    with xarray.open_dataset("all.h5") as saved:
+        assert_allclose(saved.green_real + 1j * saved.green_imag, solution.green(path))
+        assert_allclose(saved.kx, path.k[:, 0])
+    assert_allclose(table("map.csv")[1:], solution.spectral_function(path), rtol=1e-6)
+    assert_allclose(table("dos.csv"), [solution.energy, solution.dos], rtol=1e-6)
+    assert_allclose(table("cut.csv")[2], solution.constant_energy(-2.5).ravel(), rtol=1e-6)
+    assert_allclose(table("band.csv")[3], solution.band(path).energy, rtol=1e-6)
+    for name, start in {"map.png": b"\x89PNG", "dos.pdf": b"%PDF", "stack.svg": b"<?xml"}.items():
+        assert Path(name).read_bytes().startswith(start)
+
+
+def test_edcs_in_ev(run):
+    result = run(
+        "--t 0.35 --tp -0.12 --tpp 0.08 --J 0.14 --unit ev --k 0.5,0.5 --k X -o edc.csv "
+        "--axis e-ef --k-mesh 16 --check -o mesh.h5 --whole-mesh"
+    )
+    assert "Error, measured" in result.output
+    energy, at_s, _ = table("edc.csv")
+    assert energy[at_s.argmax()] == 0
+    assert np.trapezoid(at_s, energy) == pytest.approx(1, abs=0.02)
+    with xarray.open_dataset("mesh.h5") as saved:
+        assert_allclose(saved.spectral_function.sel(kx=0.5, ky=0.5), at_s, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--path G,Q", "cannot read 'G,Q'"),
+        ("--path G", "two or more points"),
+        ("--k 0.5", "cannot read"),
+        ("--k nan,0", "must be finite"),
+        ("--k S --path G,X", "either --k or --path"),
+        ("-o out.txt", ".h5 or .csv"),
+        ("--plot out.doc", "cannot save a plot"),
+        ("-o nowhere/out.h5", "does not exist"),
+        ("--dos same.csv --band same.csv", "already used"),
+        ("--dos dos.csv --cut cut.png --cut-energy 99", "outside the window"),
+        ("--J 0", "J must be positive"),
+    ],
+)
+def test_bad_input_writes_nothing(run, options, message):
+    result = run(f"{CUPRATE} {options}")
+    assert result.exit_code != 0 and message in result.output
+    assert not list(Path().iterdir())
+
+
+def test_the_summary_says_what_it_cannot_give(run):
+    output = run("--tp 5 --tpp 3 --J 0.1 --k-mesh 16 --n-omega 5").output
+    assert "no quasiparticle beside the minimum" in output and "nan" not in output
+    assert "do not resolve the peaks" in output
+
+
+def test_plots_draw_the_solution_on_the_given_axes():
+    solution = scba.solve(0.5, -0.5, 0.2, k_mesh=16)
+    left, right = Figure().subplots(1, 2)
+    assert scba.plot_dos(solution, ax=left) is left
+    assert_allclose(left.lines[0].get_ydata(), solution.dos)
+    scba.plot_path(solution, "S,X", ax=right)
+    drawn = ~np.isnan(right.lines[-1].get_ydata())
+    assert drawn.tolist() == solution.band(solution.path("S,X")).well_defined.tolist()
+
+
+def test_the_tutorial_runs(tmp_path):
+    text = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
+    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    command = [sys.executable, "-W", "error", "-c", code]
+    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    for line in printed.stdout.splitlines():
+        assert line in text
+    assert (tmp_path / "polaron.png").exists() and (tmp_path / "against_J.png").exists()
+
+
+@pytest.mark.parametrize(
+    "command", ["generate", "inspect", "solve", "fit", "predict", "evaluate", "invert"]
+)
+def test_help_loads_no_heavy_library(command):
+    code = (
+        f"import sys; from scba_cli.{command} import main; "
+        "main(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert "Usage:" in printed.stdout
+    assert not {"numpy", "torch", "mpi4py", "numba"} & set(printed.stdout.split())

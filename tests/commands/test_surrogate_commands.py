@@ -1,0 +1,157 @@
+"""surrogate-fit, surrogate-predict and surrogate-evaluate."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toy_spectra as toy
+import xarray
+from click.testing import CliRunner
+from numpy.testing import assert_allclose, assert_array_equal
+
+import scba
+import surrogate
+from scba_cli import evaluate, fit, predict
+from surrogate.models.registry import MODELS
+
+
+def call(command, line, fails_with=None):
+    result = CliRunner().invoke(command.main, line, catch_exceptions=False)
+    assert (result.exit_code != 0) == (fails_with is not None), result.output
+    assert (fails_with or "") in result.output
+    return result.output
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    toy.write_store("s.h5", scba.sample(200))
+    surrogate.fit("s.h5", "knn", output="knn")
+    Path("points.csv").write_text("J,tp,tpp\n0.4,-0.3,0.2\n1,0.5,0.5\n")
+
+
+def test_fit_prints_the_test_error_that_evaluate_reports():
+    printed = call(fit, "s.h5 --model ffnn -o net --epochs 3 --set hidden=8,8 --seed 2")
+    assert surrogate.load("net").options.hidden == (8, 8)
+    call(evaluate, "s.h5 net")
+    scores = json.loads(Path("report.json").read_text())["models"]["net"]["test"]
+    assert f"{scores['mean_rmse'] * 1e3:.3f}" in printed
+    assert f"{scores['mean_nrmse'] * 1e3:.3f}" in printed
+    assert "Table 2" in Path("report.html").read_text()
+
+
+def test_fit_offers_every_forward_model():
+    assert set(fit.MODELS) == {name for name in MODELS if not name.startswith("inverse")}
+
+
+def test_predict_writes_the_same_spectra_to_a_store_and_to_csv():
+    params = [[-0.3, 0.2, 0.4], [0.5, 0.5, 1]]
+    expected = surrogate.load("knn").predict(params)
+    call(predict, "--model knn --points points.csv -o out.h5 --plot out.png")
+    with xarray.open_dataset("out.h5") as stored:
+        assert_array_equal(stored.params, params)
+        assert_array_equal(stored.dos, expected)
+    call(predict, "--model knn --at -0.3 0.2 0.4 --at 0.5 0.5 1 -o out.csv")
+    table = np.genfromtxt("out.csv", delimiter=",", names=True).reshape(2, -1)
+    assert_allclose(table["dos"], expected, rtol=1e-6)
+    assert_allclose(table["omega"][1], toy.OMEGA, atol=1e-9)
+    assert_array_equal(table["J"][:, 0], [0.4, 1])
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+    call(fit, "out.h5 --model knn", "holds predictions")
+
+
+def test_a_spectral_function_is_fitted_predicted_and_evaluated_as_such():
+    call(fit, "s.h5 --model knn --target 0.5,0.5 -o at_k")
+    call(fit, "s.h5 --model knn --target S -o at_s")
+    assert surrogate.load("at_s").info.k == (0.5, 0.5)
+    call(predict, "--model at_k --grid 3")
+    rows = scba.open_store("predicted.h5").read()
+    assert_array_equal(rows.params, scba.grid(3).params)
+    dos = surrogate.load("knn").predict(rows.params)
+    assert_allclose(rows.spectral_function[:, 0], 3 * dos, rtol=1e-5)
+    assert np.isnan(rows.dos).all()
+    call(evaluate, "s.h5 at_k knn", "knn is for the DOS")
+
+
+def test_deviations_and_other_energies_are_written():
+    data = toy.dataset()
+    data.spectra[:] += 0.01
+    model, omega = toy.Exact().fit(data), np.linspace(-1, 1, 5)
+    surrogate.write_predictions("out.h5", model, [0, 0, 0.5], omega=omega)
+    surrogate.write_predictions("out.csv", model, [0, 0, 0.5], omega=omega)
+    with xarray.open_dataset("out.h5") as stored:
+        assert_allclose(stored.dos[0], toy.formula([0, 0, 0.5], omega), rtol=1e-6)
+        assert_allclose(stored.dos_std, 0.01 / 1.96, rtol=1e-3)
+    table = np.genfromtxt("out.csv", delimiter=",", names=True)
+    assert_allclose(table["dos_std"], 0.01 / 1.96, rtol=1e-3)
+
+
+def test_a_grid_spans_the_data_and_not_the_widened_box():
+    params = scba.grid(5).params
+    np.savez("d.npz", params=params, dos=toy.formula(params))
+    call(fit, "d.npz --model knn -o m")
+    call(predict, "--model m --grid 5")
+    assert_array_equal(scba.open_store("predicted.h5").read().params, params)
+
+
+def test_extrapolation_must_be_asked_for():
+    call(predict, "--model knn --at 0 0 1.01", "--extrapolate")
+    assert not Path("predicted.h5").exists()
+    call(predict, "--model knn --at 0 0 1.01 --extrapolate")
+
+
+def test_a_million_points_are_predicted_in_bounded_memory():
+    params = scba.grid(4).params
+    model = surrogate.create("ffnn", hidden=[4], epochs=1).fit(params, np.ones((64, 40)))
+    tracemalloc.start()
+    surrogate.write_predictions("out.h5", model, scba.grid(100))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    last = scba.open_store("out.h5").read([10**6 - 1])
+    Path("out.h5").unlink()
+    assert_allclose(last.dos, model.predict(last.params), rtol=1e-5)
+    assert peak < 160e6 / 3  # the spectra take 160 MB
+
+
+@pytest.mark.parametrize(
+    ("command", "line", "message"),
+    [
+        (fit, "s.h5 --model knn -o s.h5", "already used"),
+        (fit, "s.h5 --model knn -o points.csv", "not a model file"),
+        (fit, "s.h5 --model knn -o missing/m", "does not exist"),
+        (fit, "s.h5 --model knn --set p", "NAME=VALUE"),
+        (fit, "s.h5 --model knn --set seed=1", "not an option"),
+        (fit, "nothing.h5", "no data file"),
+        (fit, "points.csv --model knn", "not a store"),
+        (predict, "--model knn --grid 2 -o s.h5", "store of solved spectra"),
+        (predict, "--model knn --grid 2 -o knn", "already used"),
+        (predict, "--model knn --grid 2 -o copy", "is a model file"),
+        (predict, "--model knn --grid 2 -o data.npz", "end its name"),
+        (predict, "--model knn --points points.csv -o points.csv", "already used"),
+        (predict, "--model knn --grid 2 --plot knn", "already used"),
+        (predict, "--model knn --grid 1000 -o huge.csv", "of disk"),
+        (predict, "--model knn --grid 2 --n-omega 5", "only on the energies"),
+        (predict, "--model knn", "one of --points"),
+        (predict, "--model s.h5 --grid 2", "not a model file"),
+        (evaluate, "s.h5 knn --json knn", "already used"),
+        (evaluate, "s.h5 knn -o copy", "must end in .html"),
+        (evaluate, "s.h5 knn --json copy", "must end in .json"),
+        (evaluate, "s.h5 nothing", "no model file"),
+    ],
+)
+def test_bad_requests_change_no_file(command, line, message):
+    shutil.copy("knn", "copy")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    call(command, line, message)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from scba_cli import fit, predict, evaluate; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "torch"} & set(modules)

@@ -1,0 +1,51 @@
+"""The models that come with the package, against the solver at points that they never saw."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import scba
+import surrogate
+from surrogate import metrics
+
+LIMITS = {"paper": 0.8e-3, "lorentzian": 0.3e-3}
+
+
+@pytest.mark.parametrize(("name", "limit"), LIMITS.items())
+def test_error_and_intervals_at_random_points(name, limit):
+    model = surrogate.load(name)
+    points = np.random.default_rng(0).uniform(*model.info.box.T, (120, 3))
+    truth = scba.spectra(points, model.info.settings).dos
+    mean, std = model.predict(points, return_std=True)
+    assert metrics.row_rmse(truth, mean).mean() < limit
+    scores = metrics.interval_scores(truth, mean, std)
+    assert 0.93 < scores["coverage"] < 0.97
+    assert scores["spearman"] > 0.7
+
+
+def test_paper_matches_the_reference_spectra():
+    reference = np.load(Path(__file__).parents[1] / "reference" / "dos_paper.npz")
+    predicted = surrogate.load("paper").predict(reference["params"])
+    assert metrics.row_rmse(reference["dos"], predicted).max() < 3e-3
+
+
+def test_lorentzian_holds_between_its_energies():
+    model = surrogate.load("lorentzian")
+    points = np.random.default_rng(1).uniform(*model.info.box.T, (20, 3))
+    truth = scba.spectra(points, model.info.settings.updated(omega_min=-7.98, omega_max=10.02))
+    predicted = model.predict(points, omega=truth.omega)
+    assert metrics.row_rmse(truth.dos, predicted).mean() < LIMITS["lorentzian"]
+
+
+def test_further_broadening_equals_a_solution_at_the_larger_eta():
+    reference = np.load(Path(__file__).parents[1] / "reference" / "dos_lorentzian.npz")
+    view = {"omega": reference["W"], "extra_eta": 0.11 - 0.05}
+    predicted = surrogate.load("lorentzian").predict(reference["params"], **view)
+    assert metrics.row_rmse(reference["dos"], predicted).max() < 1e-3  # corners of the box, too
+
+
+def test_the_files_stay_small():
+    files = list((Path(surrogate.__file__).parent / "trained").iterdir())
+    assert {file.name for file in files} == {f"{name}.safetensors" for name in LIMITS}
+    assert sum(file.stat().st_size for file in files) < 5e6
