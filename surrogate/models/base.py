@@ -56,7 +56,8 @@ class Model:
     tuning_grid: ClassVar[dict[str, tuple[Any, ...]]] = {}
     inverse: ClassVar[bool] = False
     iterative: ClassVar[bool] = True  # whether a time budget and a device apply
-    has_std: ClassVar[bool] = False
+    has_std: bool = False  # a fit whose data cannot support intervals may withdraw it
+    no_std_reason: str = "only poles and dkl-svgp do"
     continuous: ClassVar[bool] = False  # whether it honours a View
     block_rows: ClassVar[int] = 4096  # the most rows that `_predict` is given at once
 
@@ -100,20 +101,10 @@ class Model:
         self.arrays = {k: np.asarray(v) for k, v in self._fit(train, validation, run).items()}
         modelfile.require_finite(self.arrays)
         self._prepare()
-        if self.has_std:
-            self.calibrate(validation)
+        self._calibrate(train, validation)
         seconds = time.perf_counter() - started + run.resumed_seconds
         self.info = replace(self.info, training_seconds=seconds)
         return self
-
-    def calibrate(self, validation: Dataset) -> None:
-        """Scale the deviations so that the 95% intervals hold on rows that were not trained on."""
-        mean, std = self._in_blocks(validation.params, View(self.info.omega), True)
-        self.info = replace(
-            self.info,
-            calibration=calibrate(mean, std, validation.spectra),
-            validation_keys=np.union1d(self.info.validation_keys, validation.keys),
-        )
 
     @overload
     def predict(self, X: ArrayLike, return_std: Literal[False] = ..., **view: Any) -> Array: ...
@@ -137,13 +128,14 @@ class Model:
             FWHM, in units of t.
         """
         if return_std and not self.has_std:
-            raise InputError(f"{self.name} predicts no deviations; poles and dkl-svgp do")
+            raise InputError(f"this {self.name} model predicts no deviations: {self.no_std_reason}")
         extrapolate = view.pop("extrapolate", False)
-        results = self._in_blocks(self.check(X, extrapolate), self.view(**view), return_std)
+        x, seen = self.check(X, extrapolate), self.view(**view)
+        results = self._in_blocks(x, seen, return_std)
+        if return_std:
+            results[1] = self._deviations(x, results[0], results[1], seen)
         if extrapolate and not all(np.isfinite(result).all() for result in results):
             raise InputError(f"{self.name} gives no finite result this far from its training data")
-        if return_std:
-            results[1] = calibrated(results[0], results[1], self.info.calibration)
         if np.ndim(X) == 1:
             results = [result[0] for result in results]
         return tuple(results) if return_std else results[0]
@@ -244,6 +236,16 @@ class Model:
     def _predict_std(self, x: Array, view: View) -> tuple[Array, Array]:
         """Return the mean and its deviation before calibration, both in physical units."""
         raise NotImplementedError
+
+    def _calibrate(self, train: Dataset, validation: Dataset) -> None:
+        """Learn what `_deviations` needs, into ``self.arrays`` or ``self.info.calibration``."""
+        if self.has_std:
+            mean, std = self._in_blocks(validation.params, View(self.omega), True)
+            self.info = replace(self.info, calibration=calibrate(mean, std, validation.spectra))
+
+    def _deviations(self, x: Array, mean: Array, std: Array, view: View) -> Array:
+        """Turn the deviations of `_predict_std` into those of a 95% interval."""
+        return calibrated(mean, std, self.info.calibration)
 
     def _n_outputs(self, view: View) -> int:
         return len(view.omega)
