@@ -23,7 +23,7 @@ import surrogate
 from scba.support.outputs import atomic_output
 from scba_cli.common import Command
 from surrogate.evaluation.score_tables import Table
-from surrogate.training.loop import pick_device
+from surrogate.training.devices import pick_device
 
 SAMPLE, FULL = "paper_13265.h5", "paper_full.h5"
 DESIGNS = {SAMPLE: ["--sample", "13265"], FULL: ["--grid", "51"]}

@@ -1,4 +1,4 @@
-"""Train a ReLU network with torch, and hand back its weights as arrays."""
+"""The ReLU networks in torch: training, which hands back arrays, and a module from those."""
 
 import math
 from itertools import pairwise
@@ -11,17 +11,34 @@ from torch.nn.functional import mse_loss
 
 from scba.support.resources import require_memory
 from surrogate.data import Array
-from surrogate.training.loop import Epoch, pick_device, seeded, train
+from surrogate.training.devices import memory_explained, pick_device, tensor
+from surrogate.training.loop import Epoch, seeded, train
+from surrogate.training.minibatch import descend
 from surrogate.training.run import Run
 
+from .differentiable import Differentiable, frozen_layers
 from .standardise import standardiser
 
-_WARM_UP = 0.02  # the share of training over which the learning rate rises
 _MAX_EPOCHS = 1000
 _VALIDATION_ROWS = 8192
 _BYTES_PER_WEIGHT = 48  # the weight, its gradient, Adam's moments, and the copies for rollback
 
 
+class NetworkForm(Differentiable):
+    """The network whose `arrays` came from `fit_network`."""
+
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        super().__init__(arrays["x_mean"], arrays["x_scale"])
+        self.layers = frozen_layers(arrays)
+
+    def of_rows(self, x: torch.Tensor) -> torch.Tensor:
+        *hidden, last = self.layers
+        for layer in hidden:
+            x = layer(x).relu()
+        return last(x)
+
+
+@memory_explained()
 def fit_network(
     pairs: tuple[Array, Array], validation: tuple[Array, Array], options: Any, run: Run
 ) -> dict[str, Array]:
@@ -33,7 +50,7 @@ def fit_network(
 
     def on_device(x: Array, y: Array) -> list[torch.Tensor]:
         scaled = (x - x_mean) / x_scale, (y - y_mean) / y_scale
-        return [torch.tensor(array, dtype=torch.float32, device=device) for array in scaled]
+        return [tensor(array, device) for array in scaled]
 
     (x, y), (x_valid, y_valid) = on_device(*pairs), on_device(*validation)
     with seeded(run.seed):
@@ -42,31 +59,22 @@ def fit_network(
     first, rest = network[0], network[1:]
     adam = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
 
+    def batch_loss(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        hidden = first(inputs)  # never in bfloat16, which would round the inputs to 8 bits
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            return mse_loss(rest(hidden).float(), targets)
+
     def run_epoch(epoch: Epoch) -> torch.Tensor:
-        total = torch.zeros((), device=device)
-        for rows in epoch.batches(len(x), options.batch_size, device):
-            rate = options.learning_rate * epoch.damping * _schedule(epoch.progress)
-            adam.param_groups[0]["lr"] = rate
-            hidden = first(x[rows])  # never in bfloat16, which would round the inputs to 8 bits
-            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-                loss = mse_loss(rest(hidden).float(), y[rows])
-            adam.zero_grad()
-            loss.backward()
-            adam.step()
-            total.add_(loss.detach(), alpha=len(rows))
-        return total * y_scale**2 / len(x)
+        loss = descend(epoch, adam, batch_loss, (x, y), options.batch_size, options.learning_rate)
+        return loss.double() * y_scale**2
 
     def validate() -> torch.Tensor:
         predicted = torch.cat([network(block) for block in x_valid.split(_VALIDATION_ROWS)])
-        return mse_loss(predicted, y_valid) * y_scale**2
+        return mse_loss(predicted, y_valid).double() * y_scale**2
 
     epochs = min(math.ceil(options.steps / math.ceil(len(x) / options.batch_size)), _MAX_EPOCHS)
     train(network, [adam], run_epoch, validate, run, epochs=options.epochs or epochs)
     return {"x_mean": x_mean, "x_scale": x_scale} | _weights(network, y_mean, y_scale)
-
-
-def _schedule(progress: float) -> float:
-    return min(0.01 + progress / _WARM_UP, 1 - progress)
 
 
 def _network(widths: list[int]) -> nn.Sequential:

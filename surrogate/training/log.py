@@ -22,6 +22,7 @@ class Progress:
         self._bar: tqdm | None = None
         self._shown_at = -_LINE_SECONDS
         self._resumed: Record | None = None
+        self._device = None
 
     def __enter__(self) -> Self:
         return self
@@ -49,6 +50,9 @@ class Progress:
             if self._resumed:
                 self.say(f"Resumed after epoch {self._resumed['epoch']}")
                 self._resumed = None
+            if record["device"] != self._device:
+                self._device = record["device"]
+                self.say(f"Training on {self._device}")
             self._display(record)
 
     def _display(self, record: Record) -> None:

@@ -6,7 +6,6 @@ A model supplies what happens in one epoch, and a validation score. Its schedule
 
 import copy
 import math
-import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,25 +15,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 
 from scba import InputError
-from scba.support.outputs import atomic_output
 
+from . import checkpoint
+from .devices import describe
 from .run import Record, Run
 
 CHECKPOINT_SECONDS = 10.0
 MAX_FAILURES = 8
-
-
-def pick_device(name: str) -> torch.device:
-    """Resolve ``auto``, and refuse a device that this machine lacks."""
-    gpus = ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]
-    offered = [*gpus, "cpu"] if torch.cuda.is_available() else ["cpu"]
-    if name != "auto" and name not in offered:
-        raise InputError(
-            f"there is no device {name!r} here; choose from auto, {', '.join(offered)}"
-        )
-    return torch.device(offered[0] if name == "auto" else name)
 
 
 @contextmanager
@@ -59,6 +49,9 @@ class Epoch:
         Depends only on the seed, the index and the number of rollbacks.
     notes
         Numbers that the model wants in this epoch's line of the log.
+    preliminary
+        The model sets this while a part of it is still frozen. Such an epoch cannot be the best,
+        and does not count against the patience.
     """
 
     index: int
@@ -67,6 +60,7 @@ class Epoch:
     rng: np.random.Generator
     budget_used: Callable[[], float]
     notes: dict[str, float] = field(default_factory=dict)
+    preliminary: bool = False
     _part_done: float = 0.0
 
     @property
@@ -112,9 +106,10 @@ def train(
     validate_every: int = 1,
     stage: str = "train",
     share: float = 1.0,
-    recoverable: tuple[type[Exception], ...] = (),
 ) -> float:
     """Train, leave `module` at its best epoch, and return that epoch's validation score.
+
+    A NaN or a `torch.linalg.LinAlgError` returns to the last good state.
 
     Parameters
     ----------
@@ -128,12 +123,11 @@ def train(
         Stop after this many epochs with no better score.
     stage, share
         For a fit that trains several times: a distinct name, and this call's part of the budget.
-    recoverable
-        Errors that, like a NaN or a `torch.linalg.LinAlgError`, return to the last good state.
     """
     parts = [module, *optimizers]
     path = run.checkpoint / f"{stage}.pt" if run.checkpoint else None
     state = _resume(path, parts, run)
+    device = describe(next(module.parameters()).device)
     budget = share * (run.time_budget or math.inf)
     saved = time.perf_counter()
     started, index = saved - state.seconds, state.epoch
@@ -151,21 +145,27 @@ def train(
             if index % validate_every and not last:
                 continue
             score = _score(module, validate)
-        except (FloatingPointError, torch.linalg.LinAlgError, *recoverable) as error:
+        except (FloatingPointError, torch.linalg.LinAlgError) as error:
             _roll_back(state, parts, error)
             index = state.epoch
             continue
-        _accept(state, parts, index, score)
+        except torch.OutOfMemoryError:
+            if path:
+                checkpoint.write(path, vars(state))
+            raise
+        _accept(state, parts, epoch, score)
         state.seconds = time.perf_counter() - started
         state.finished = last or index - state.best_epoch >= (patience or math.inf)
         record = {"stage": stage, "epoch": index, "seconds": state.seconds, "loss": loss}
-        record |= {"validation": score, "rollbacks": state.failures}
+        record |= {"validation": score, "rollbacks": state.failures, "device": device}
         record["progress"] = 1.0 if state.finished else max(index / epochs, budget_used())
         state.log.append(record | {name: float(value) for name, value in epoch.notes.items()})
         if path and (state.finished or time.perf_counter() - saved >= CHECKPOINT_SECONDS):
-            _save(state, path)
+            checkpoint.write(path, vars(state))
             saved = time.perf_counter()
         run.report(state.log[-1])
+    if state.best is None:
+        raise InputError("the time budget ended before the whole model was trained; raise it")
     module.load_state_dict(state.best)
     module.eval()
     return state.best_score
@@ -198,10 +198,12 @@ def _restore(parts: Sequence[Any], snapshot: list[Any]) -> None:
     parts[0].train()
 
 
-def _accept(state: _State, parts: Sequence[Any], epoch: int, score: float) -> None:
-    state.good, state.epoch = _snapshot(parts), epoch
-    if score < state.best_score:
-        state.best, state.best_score, state.best_epoch = state.good[0], score, epoch
+def _accept(state: _State, parts: Sequence[Any], epoch: Epoch, score: float) -> None:
+    state.good, state.epoch = _snapshot(parts), epoch.index + 1
+    if epoch.preliminary:
+        state.best_epoch = state.epoch
+    elif score < state.best_score:
+        state.best, state.best_score, state.best_epoch = state.good[0], score, state.epoch
 
 
 def _roll_back(state: _State, parts: Sequence[Any], error: Exception) -> None:
@@ -209,28 +211,23 @@ def _roll_back(state: _State, parts: Sequence[Any], error: Exception) -> None:
     if state.failures >= MAX_FAILURES:
         if state.best is None:
             raise InputError(
-                f"training failed {MAX_FAILURES} times in its first epoch ({error}); "
+                f"training failed {MAX_FAILURES} times before it had learned anything ({error}); "
                 "try a lower learning rate"
             ) from error
         state.finished = True
     _restore(parts, state.good)
 
 
-def _save(state: _State, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_output(path) as temporary, temporary.open("wb") as file:
-        torch.save(vars(state), file)
-
-
 def _resume(path: Path | None, parts: Sequence[Any], run: Run) -> _State:
     parts[0].train()
     if path is None or not path.exists():
         return _State(_snapshot(parts))
-    device = next(parts[0].parameters()).device
     try:
-        state = _State(**torch.load(path, map_location=device, weights_only=True))
+        state = _State(**checkpoint.read(path))
         _restore(parts, state.good)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, TypeError) as error:
+    except torch.OutOfMemoryError:
+        raise
+    except (SafetensorError, RuntimeError, OSError, TypeError, ValueError, KeyError) as error:
         raise InputError(
             f"the checkpoint {path} cannot be read; delete it to start anew"
         ) from error

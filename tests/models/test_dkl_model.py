@@ -165,6 +165,16 @@ def test_the_papers_recipe_learns():
     assert row_rmse(model.predict(TEST.params)) < 0.5 * row_rmse(TRAIN.spectra.mean(axis=0))
 
 
+def test_the_papers_patience_outlasts_the_epochs_in_which_q_is_frozen():
+    stages = {"natural_delay": 6, "natural_ramp": 1, "noise_anneal": 3, "mixture_freeze": 7}
+    records = []
+    run = replace(CPU, on_epoch=records.append)
+    model = fit("paper", run, epochs=16, patience=4, warmup_steps=5, natural_rate=0.05, **stages)
+    assert records[5]["validation"] > records[0]["validation"]
+    assert len(records) > 10
+    assert row_rmse(model.predict(TEST.params)) < 0.5 * row_rmse(TRAIN.spectra.mean(axis=0))
+
+
 @torch.no_grad()
 def test_batches_favour_some_energies_and_still_estimate_the_whole_window():
     trainer, rng = Trainer(Config(**SMALL), TRAIN, VALIDATION, CPU), np.random.default_rng(0)
@@ -183,7 +193,7 @@ def test_a_fixed_parameter_and_an_empty_part_of_the_window():
     data.params[:, 2], data.spectra[:, :5] = 0.4, 0
     model = surrogate.create("dkl-svgp", **SMALL, epochs=2).fit(data, run=CPU)
     mean, std = model.predict([0.1, 0.1, 0.4], return_std=True)
-    assert mean[:5].max() < 0.01 * mean.max()
+    assert mean[:5].max() < 1e-6 < 0.1 < mean.max()
     assert np.isfinite(std).all()
 
 

@@ -22,7 +22,7 @@ def problem(spectra=12, energies=9, inducing=20, **options):
     """A model away from its symmetric start, and a batch both as a grid and as pairs."""
     options = {"width": 16, "features": 6, "precision": "float64"} | options
     with seeded(0), torch.no_grad():
-        gp = DeepKernelGP(Config(inducing=inducing, **options))
+        gp = DeepKernelGP(Config(inducing=inducing, **options), 3)
         x = torch.randn(spectra, 3).to(gp.dtype)
         omega = torch.linspace(-1, 1, energies).to(gp.dtype)
         pairs = x.repeat_interleave(energies, dim=0), omega.repeat(spectra)

@@ -36,6 +36,17 @@ def test_patience_ends_training():
     assert len(climb(epochs=100, patience=4)[1]) == 7
 
 
+def test_preliminary_epochs_are_never_the_best_and_use_no_patience():
+    def step(epoch):
+        epoch.preliminary = epoch.index < 6
+        return 1.0
+
+    weight, log = climb(step, epochs=100, patience=2)
+    assert (weight, len(log)) == (7, 9)
+    with pytest.raises(InputError, match="time budget ended"):
+        climb(step, epochs=6)
+
+
 def test_the_last_epoch_is_always_validated():
     assert [record["epoch"] for record in climb(epochs=7, validate_every=3)[1]] == [3, 6, 7]
 

@@ -27,7 +27,7 @@ class Moments(NamedTuple):
 def moments(
     covariance: Covariance, x: Tensor, omega: Tensor, y: Tensor, weights: Tensor | None = None
 ) -> Moments:
-    """Return the moments of the targets `y` (B, P) at `x` (B, 3) and `omega` (P,).
+    """Return the moments of the targets `y` (B, P) at `x` (B, D) and `omega` (P,).
 
     With `weights` (P,) for the energies, they are weighted means.
     """
@@ -61,14 +61,18 @@ def elbo(gp: DeepKernelGP, covariance: Covariance, data: Moments, pairs: int) ->
 
 
 class Predictor:
-    """The predictive distribution of a model that no longer changes."""
+    """The predictive distribution of a model that no longer changes.
+
+    The mean is the covariances with the inducing points times ``weights`` (M,).
+    """
 
     @torch.no_grad()
     def __init__(self, gp: DeepKernelGP) -> None:
         self._gp = gp
         self._covariance = covariance = Covariance(gp)
         mean, excess, _ = _posterior(gp)
-        self._weights = (mean @ covariance.whitener).to(gp.dtype)
+        self.weights = mean @ covariance.whitener
+        self._weights = self.weights.to(gp.dtype)
         self._whitener = covariance.whitener.to(gp.dtype)
         self._excess = excess.to(gp.dtype)
         self._prior = covariance.variance.item()

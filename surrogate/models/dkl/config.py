@@ -49,7 +49,7 @@ class Config:
     epochs
         None lets the length of training follow the size of the data.
     patience
-        Stop after this many epochs without a better validation score.
+        Stop after this many epochs without a better validation score, once q(u) is trained.
     optimizer
         ``soap``, whose rates fall linearly to zero, or ``adam``, whose rates stay constant.
     learning_rate, kernel_rate

@@ -1,6 +1,6 @@
 """The feature network φ(x, ω) of the deep kernel.
 
-``x`` holds standardised parameters (t′, t″, J), and ``omega`` energies mapped onto [−1, 1].
+``x`` holds D standardised parameters, and ``omega`` energies mapped onto [−1, 1].
 """
 
 import math
@@ -17,26 +17,26 @@ class FeatureNetwork(nn.Module):
 
     harmonics: Tensor
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, inputs: int) -> None:
         super().__init__()
         harmonics, frequencies = config.harmonics, config.frequencies
         self.register_buffer("harmonics", torch.arange(1.0, harmonics + 1), persistent=False)
         # The harmonics cannot tell ω from ω + 1, so the learned frequencies start between them.
         start = torch.arange(1.0, frequencies + 1) / (frequencies + 1)
         self.raw_frequencies = nn.Parameter(start.expm1().log())
-        self.branch = _two_layers(3, config)
+        self.branch = _two_layers(inputs, config)
         for parameter in self.branch[0].parameters():
             parameter.data *= config.input_gain
         self.trunk = _two_layers(2 * (harmonics + frequencies), config)
         self.projection = nn.Linear(3 * config.width, config.features)
 
     def forward(self, x: Tensor, omega: Tensor) -> Tensor:
-        """Return the features (n, d) of n pairs: ``x`` is (n, 3) and ``omega`` (n,)."""
+        """Return the features (n, d) of n pairs: ``x`` is (n, D) and ``omega`` (n,)."""
         h_x, h_omega = self.branch(x), self._h_omega(omega)
         return _normalised(self.projection(torch.cat([h_x, h_omega, h_x * h_omega], dim=-1)))
 
     def on_grid(self, x: Tensor, omega: Tensor) -> Tensor:
-        """Return the features (B, P, d) of all pairs of ``x`` (B, 3) and ``omega`` (P,).
+        """Return the features (B, P, d) of all pairs of ``x`` (B, D) and ``omega`` (P,).
 
         At one energy the projection is affine in h_x, so all pairs take one matrix product.
         """
@@ -45,7 +45,7 @@ class FeatureNetwork(nn.Module):
         slope = torch.addcmul(w_x, w_both, h_omega[:, None])
         offset = torch.addmm(self.projection.bias, h_omega, w_omega.T)
         projected = torch.addmm(offset.flatten(), h_x, slope.flatten(0, 1).T)
-        return _normalised(projected.view(len(x), len(omega), -1))
+        return _normalised(projected.unflatten(1, (len(omega), -1)))
 
     def _h_omega(self, omega: Tensor) -> Tensor:
         frequencies = torch.cat([self.harmonics, softplus(self.raw_frequencies)])

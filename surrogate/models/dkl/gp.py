@@ -25,17 +25,18 @@ OMEGA_LIMIT = 1.2
 class DeepKernelGP(ApproximateGP):
     """A whitened sparse variational GP on [φ(x, ω), ω], with kernel s₁ k_x k_ω + s₂ k_x.
 
-    The network has the precision that `config` asks for. Everything else is small, and float64.
+    x has `inputs` parameters. The network has the precision that `config` asks for. Everything
+    else is small, and float64.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, inputs: int) -> None:
         d, size = config.features, config.inducing
         q = NaturalVariationalDistribution(size)
         points = torch.zeros(size, d + 1)
         super().__init__(VariationalStrategy(self, points, q, jitter_val=config.jitter))
         self.config = config
         self.dtype = getattr(torch, config.precision)
-        self.network = FeatureNetwork(config)
+        self.network = FeatureNetwork(config, inputs)
         matern = MaternKernel(nu=1.5, ard_num_dims=d, active_dims=range(d))
         mixture = SpectralMixtureKernel(config.mixtures, active_dims=[d])
         self.kernel = ScaleKernel(matern * mixture) + ScaleKernel(matern)

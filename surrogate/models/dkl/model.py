@@ -6,19 +6,22 @@ import numpy as np
 import torch
 
 from surrogate.data import Array, Dataset
-from surrogate.models.base import Model, View
+from surrogate.models.base import View
+from surrogate.models.error_bars import ModelWithErrorBars
+from surrogate.training.devices import memory_explained
 from surrogate.training.loop import seeded
 from surrogate.training.run import Run
 
 from .bound import Predictor
 from .config import PAPER, Config
+from .differentiable import MeanForm
 from .gp import DeepKernelGP
 from .scaling import Scaling
 from .trainer import Trainer
 
 
-class DklSvgp(Model):
-    """A sparse variational Gaussian process on learned features of (t′, t″, J, ω).
+class DklSvgp(ModelWithErrorBars):
+    """A sparse variational Gaussian process on learned features of the parameters and ω.
 
     The configs are ``default``, sized for a CPU, and ``paper``; `Config` lists the options. A
     model predicts on the device that it was fitted on, and on the CPU once it has been loaded.
@@ -32,10 +35,15 @@ class DklSvgp(Model):
     Options = Config  # type: ignore[assignment]
     name = "dkl-svgp"
     configs: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "paper": PAPER}
-    has_std = True
 
     _device = torch.device("cpu")
 
+    def to_torch(self) -> torch.nn.Module:
+        """Return the mean as a differentiable module, from (..., D) to (..., P)."""
+        self.require_fitted()
+        return MeanForm(self.gp, self._predictor.weights, self._scaling)
+
+    @memory_explained()
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
         trainer = Trainer(self.options, train, validation, run)
         trainer.fit()
@@ -44,8 +52,9 @@ class DklSvgp(Model):
         return weights | trainer.scaling._asdict()
 
     def _prepare(self) -> None:
+        super()._prepare()
         with seeded(0):
-            self.gp = DeepKernelGP(self.options).to(self._device).eval()
+            self.gp = DeepKernelGP(self.options, len(self.arrays["x_mean"])).to(self._device).eval()
         with torch.no_grad():
             for name, parameter in self.gp.by_name().items():
                 parameter.copy_(torch.tensor(self.arrays[name]))
@@ -57,6 +66,7 @@ class DklSvgp(Model):
         mean = self._predictor.mean(self.gp.tensor(self._scaling.inputs(x)), self._omega)
         return self._scaling.spectra(mean.cpu().numpy())
 
+    @memory_explained()
     def _predict_std(self, x: Array, view: View) -> tuple[Array, Array]:
         inputs = self.gp.tensor(self._scaling.inputs(x))
         results = self._predictor.mean_and_variance(inputs, self._omega)

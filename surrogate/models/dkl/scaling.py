@@ -8,6 +8,8 @@ from scipy.ndimage import correlate1d, gaussian_filter1d
 from surrogate.data import Array, Dataset
 from surrogate.models.standardise import standardiser
 
+_CONSTANT = 1e-9  # the scale at an energy where all spectra agree, so that predictions do too
+
 
 class Scaling(NamedTuple):
     """The training set's statistics. Those of log(A + floor) are taken at each energy."""
@@ -27,10 +29,11 @@ class Scaling(NamedTuple):
         mean, scale = standardiser(logs)
         if pooled:
             scale = np.full_like(scale, standardiser((logs - mean).ravel())[1])
+        scale[np.ptp(logs, axis=0) == 0] = _CONSTANT
         return cls(*standardiser(data.params), omega, np.array(floor), mean, scale)
 
     def inputs(self, params: Array) -> Array:
-        """Standardise the parameters (N, 3)."""
+        """Standardise the parameters (N, D)."""
         return (params - self.x_mean) / self.x_scale
 
     def targets(self, spectra: Array) -> Array:

@@ -11,7 +11,9 @@ from torch.nn.utils import clip_grad_norm_
 from scba import InputError
 from scba.support.resources import require_memory
 from surrogate.data import Array, Dataset
-from surrogate.training.loop import Epoch, pick_device, seeded, train
+from surrogate.training.devices import pick_device
+from surrogate.training.loop import Epoch, seeded, train
+from surrogate.training.minibatch import rise_and_fall
 from surrogate.training.run import Run
 
 from .bound import Moments, Predictor, block_rows, elbo, moments, natural_step
@@ -39,10 +41,9 @@ class Schedule(NamedTuple):
     def at(cls, config: Config, progress: float, epochs: int) -> "Schedule":
         """Return the values at a `progress` from 0 to 1 through this many `epochs`."""
         now = progress * epochs
-        falling = min(0.01 + progress / _SOAP_WARMUP, 1 - progress)
         annealed = _ramp(now, 0, config.noise_anneal)
         return cls(
-            falling if config.optimizer == "soap" else 1.0,
+            rise_and_fall(progress, _SOAP_WARMUP) if config.optimizer == "soap" else 1.0,
             config.natural_rate * _ramp(now, config.natural_delay, config.natural_ramp),
             (1 - annealed) * config.noise_ceiling + annealed * config.final_noise_ceiling,
             now < config.mixture_freeze,
@@ -72,7 +73,10 @@ class Trainer:
         self._require_feasible()
         self.scaling = scaling = Scaling.of(data, config.log_floor, config.pooled_scale)
         with seeded(run.seed):
-            self.gp = DeepKernelGP(config).to(self.device)
+            self.gp = DeepKernelGP(config, data.params.shape[1])
+        # A parameter that never varies gets no gradient, and must not act through random weights.
+        next(self.gp.network.branch.parameters()).data[:, np.ptp(data.params, axis=0) == 0] = 0
+        self.gp.to(self.device)
         self.omega = self.gp.tensor(scaling.omega)
         self.x, self.y = self._tensors(data)
         self.validation_x, self.validation_y = self._tensors(validation)
@@ -113,6 +117,7 @@ class Trainer:
             schedule = Schedule.at(self.config, epoch.progress, epoch.epochs)
             schedule = schedule._replace(rate_factor=schedule.rate_factor * epoch.damping)
             losses.append(self.step(batch % len(self.x), self.draw_energies(epoch.rng), schedule))
+            epoch.preliminary = schedule.natural_rate == 0
         epoch.notes["noise"] = self.gp.likelihood.noise.item()
         return torch.stack(losses).mean()
 

@@ -6,6 +6,8 @@ h. The head learns from the residuals of the training spectra. What those cannot
 of the error away from them, comes from a Gaussian process on the features:
 
     deviation = envelope(ω) × sqrt(1 + gain × leverage),     leverage = hᵀ (HᵀH + ridge)⁻¹ h.
+
+The head is linear in a logarithm, so it is shown no features of more leverage than it learned on.
 """
 
 import numpy as np
@@ -18,11 +20,19 @@ from .network import affine, bounded_exp
 def envelope_poles(arrays: dict[str, Array], features: Array, poles: Array) -> Array:
     """Return the Lorentzians, (N, 4, M), that sum to the deviation of the spectra of `poles`."""
     white = affine(features, arrays["whitening"], arrays["whitening_bias"])
-    logs = affine(white, arrays["envelope_weight"], arrays["envelope_bias"])
+    logs = affine(drawn_in(white, arrays), arrays["envelope_weight"], arrays["envelope_bias"])
     stretch, height = bounded_exp(logs).reshape(len(poles), 2, -1).swapaxes(0, 1)
     width = poles[:, 1] * stretch
     growth = np.sqrt(1 + float(arrays["gain"]) * leverage(white))
     return np.stack([poles[:, 0], width, height * width * growth[:, None], 0 * width], 1)
+
+
+def drawn_in(white: Array, arrays: dict[str, Array]) -> Array:
+    """Shorten the whitened features to the largest leverage of a training point."""
+    if "max_leverage" not in arrays:  # format 1
+        return white
+    limit = float(arrays["max_leverage"])
+    return white * np.sqrt(limit / np.maximum(leverage(white), limit))[:, None]
 
 
 def leverage(white: Array) -> Array:

@@ -7,23 +7,24 @@ import torch
 from torch import Tensor, nn
 
 from surrogate.data import Array, Dataset
-from surrogate.training.loop import pick_device
+from surrogate.training.devices import memory_explained, pick_device, tensor
 from surrogate.training.run import Run
 
 from . import sums
 from .autograd import pole_sum
-from .deviation import envelope_poles, leverage
+from .deviation import drawn_in, envelope_poles, leverage
 from .network import MAX_LOG, Network
-from .trainer import minimise, tensor
+from .trainer import minimise
 
 _MAX_ROWS = 32_768
 _STEPS = 1500
 _MAX_EPOCHS = 60
 _BATCH_SIZE = 128
-_RIDGE = 1e-4  # in units of the mean variance of a feature
+_RIDGE, _MAX_RIDGE = 1e-4, 1e-2  # in units of the mean variance of a feature
 _GAINS = np.logspace(-2, 2, 17)
 
 
+@memory_explained()
 def fit_deviation(
     network: Network, data: Dataset, validation: Dataset, epochs: int, run: Run
 ) -> dict[str, Array]:
@@ -34,6 +35,7 @@ def fit_deviation(
         for part in (data, validation)
     )
     arrays = _whitening(seen.features)
+    arrays["max_leverage"] = np.array(max(leverage(seen.white(arrays)).max(), _RIDGE))
     epochs = min(epochs, _MAX_EPOCHS, math.ceil(_STEPS / math.ceil(len(seen.sizes) / _BATCH_SIZE)))
     arrays |= _fit_envelope(seen, unseen, arrays, epochs, run)
     return arrays | {"gain": np.array(_best_gain(unseen, arrays))}
@@ -54,7 +56,9 @@ class _Residuals:
 
 def _whitening(features: Array) -> dict[str, Array]:
     variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T)))
-    matrix = axes / np.sqrt(variance.clip(0) + _RIDGE * variance.mean() + 1e-12)
+    # Few rows leave directions unexplored, along which any new point would seem very far away.
+    ridge = np.clip(_RIDGE * (1000 / len(features)) ** 2, _RIDGE, _MAX_RIDGE)
+    matrix = axes / np.sqrt(variance.clip(0) + ridge * variance.mean() + 1e-12)
     bias = -features.mean(axis=0, dtype=np.float64) @ matrix
     return {"whitening": matrix.astype(np.float32), "whitening_bias": bias.astype(np.float32)}
 
@@ -77,8 +81,8 @@ def _fit_envelope(
         return (sizes / scale + scale.log()).mean(1)  # Laplace: the residuals have heavy tails
 
     data, validation = (
-        tuple(tensor(array, device) for array in (part.white(arrays), part.poles, part.sizes))
-        for part in (seen, unseen)
+        tuple(tensor(a, device) for a in (drawn_in(r.white(arrays), arrays), r.poles, r.sizes))
+        for r in (seen, unseen)
     )
     minimise(
         head,

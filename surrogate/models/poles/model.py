@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from scba import InputError
 from surrogate.data import Array, Dataset
-from surrogate.models.base import Model, View
+from surrogate.models.base import View
+from surrogate.models.error_bars import ModelWithErrorBars
 from surrogate.models.options import require_positive
 from surrogate.training.run import Run
 
@@ -17,10 +19,14 @@ from . import sums
 from .deviation import envelope_poles
 from .network import Network
 from .poleset import PoleSet, broadened
+from .units import Units
+
+if TYPE_CHECKING:
+    import torch
 
 
-class Poles(Model):
-    """A network that maps (t', t'', J) to the poles of the Green's function."""
+class Poles(ModelWithErrorBars):
+    """A network that maps parameters to the poles of the Green's function."""
 
     @dataclass(frozen=True)
     class Options:
@@ -61,7 +67,6 @@ class Poles(Model):
             )
 
     name = "poles"
-    has_std = True
     continuous = True
     block_rows = 512  # the activations stay in the cache
 
@@ -70,37 +75,56 @@ class Poles(Model):
 
         They are a fit to the spectrum: a single pole need not be a physical excitation.
         """
-        x = self.check(X, extrapolate)
+        x = self._units.inputs(self.check(X, extrapolate))
         poles = np.empty((len(x), 4, len(self._exact.head[1]) // 4))
         for rows in self._blocks(len(x)):
-            poles[rows] = self._exact.poles(self._exact.features(x[rows]))
+            poles[rows] = self._units.restored(self._exact.poles(self._exact.features(x[rows])))
         return PoleSet.from_real(poles[0] if np.ndim(X) == 1 else poles)
 
     def derivatives(self, X: ArrayLike, extrapolate: bool = False, **view: Any) -> Array:
-        """Return ∂A/∂(t', t'', J) in float64: (N, P, 3), or (P, 3) for one point.
+        """Return ∂A by each parameter in float64: (N, P, D), or (P, D) for one point.
 
-        Takes ``omega``, ``extra_eta`` and ``resolution`` as `predict` does.
+        It is NaN for a parameter that had one value in all the training data. Takes ``omega``,
+        ``extra_eta`` and ``resolution`` as `predict` does.
         """
-        x, (omega, eta, resolution) = self.check(X, extrapolate), self.view(**view)
-        result = np.empty((len(x), len(omega), 3))
+        units = self._units
+        x = units.inputs(self.check(X, extrapolate))
+        omega, eta, resolution = units.view(self.view(**view))
+        factors = np.where(self._varied, units.intensity / units.x_unit, np.nan)
+        result = np.empty((len(x), len(omega), x.shape[1]))
         for rows in self._blocks(len(x)):
             poles, slopes = self._exact.poles_and_slopes(x[rows])
             poles = broadened(poles, eta, resolution)
             slopes = broadened(slopes, eta, resolution, shift=False)
-            changes = sums.pole_changes(poles, slopes, omega).swapaxes(1, 2)
+            changes = sums.pole_changes(poles, slopes * factors[:, None, None], omega).swapaxes(
+                1, 2
+            )
             result[rows] = changes * (sums.pole_sum(poles, omega) > 0)[..., None]
         return result[0] if np.ndim(X) == 1 else result
+
+    def to_torch(self) -> "torch.nn.Module":
+        """Return the prediction as a differentiable module, from (..., D) to (..., P)."""
+        from .differentiable import PolesForm
+
+        self.require_fitted()
+        return PolesForm(self.arrays, self.omega)
 
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
         from .deviation_trainer import fit_deviation
         from .trainer import fit_poles
 
-        options = self.options.sized_for(len(train))
-        arrays = fit_poles(train, validation, options, run)
-        return arrays | fit_deviation(Network(arrays), train, validation, options.epochs, run)
+        if not train.spectra.mean() > 0:
+            raise InputError("poles fits spectra, which are positive; these are not, on average")
+        options, units = self.options.sized_for(len(train)), Units.of(train)
+        train, validation = units.dataset(train), units.dataset(validation)
+        arrays = fit_poles(train, validation, units, options, run)
+        arrays |= fit_deviation(Network(arrays), train, validation, options.epochs, run)
+        return arrays | units.arrays() | {"varied": np.ptp(train.params, axis=0) > 0}
 
     def _prepare(self) -> None:
-        self._network = Network(self.arrays)
+        super()._prepare()
+        self._network, self._units = Network(self.arrays), Units.stored(self.arrays)
+        self._varied = self.arrays.get("varied", np.ptp(self.info.extent, axis=1) > 0)
         vars(self).pop("_exact", None)
 
     @cached_property
@@ -108,19 +132,24 @@ class Poles(Model):
         return Network(self.arrays, np.float64)
 
     def _predict(self, x: Array, view: View) -> Array:
-        return _spectra(self._network.poles(self._network.features(x)), view)
+        features = self._network.features(self._units.inputs(x))
+        return self._spectra(self._network.poles(features), view)
 
     def _predict_std(self, x: Array, view: View) -> tuple[Array, Array]:
-        features = self._network.features(x)
+        features = self._network.features(self._units.inputs(x))
         poles = self._network.poles(features)
-        return _spectra(poles, view), _spectra(envelope_poles(self.arrays, features, poles), view)
+        with np.errstate(over="ignore", invalid="ignore"):  # such a deviation becomes the ceiling
+            std = self._spectra(envelope_poles(self.arrays, features, poles), view)
+        return self._spectra(poles, view), std
+
+    def _spectra(self, poles: Array, view: View) -> Array:
+        omega, eta, resolution = self._units.view(view)
+        poles = broadened(poles, eta, resolution)
+        spectra = sums.pole_sum(poles, omega.astype(poles.dtype))
+        if self._units.intensity != 1:
+            spectra *= self._units.intensity
+        # The dispersive terms can overshoot where the spectrum is all but zero.
+        return np.maximum(spectra, 0, out=spectra)
 
     def _blocks(self, n_rows: int) -> list[slice]:
         return [slice(i, i + self.block_rows) for i in range(0, n_rows, self.block_rows)]
-
-
-def _spectra(poles: Array, view: View) -> Array:
-    poles = broadened(poles, view.extra_eta, view.resolution)
-    spectra = sums.pole_sum(poles, view.omega.astype(poles.dtype))
-    # The dispersive terms can overshoot where the spectrum is all but zero.
-    return np.maximum(spectra, 0, out=spectra)

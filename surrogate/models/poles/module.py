@@ -1,5 +1,7 @@
 """The network in torch, and its starting values. `network` states the formula."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,34 +18,34 @@ _DENSITY_POWER = 1.5
 
 
 class PoleModule(nn.Module):
-    """Map parameters (N, 3) to poles (N, 4, M) that start as a fit to the mean of `data`."""
+    """Map parameters (N, D) to poles (N, 4, M) that start as a fit to the mean of `data`."""
 
     x_mean: Tensor
     x_scale: Tensor
     anchor: Tensor
     reach: Tensor
 
-    def __init__(self, data: Dataset, width: int, depth: int, poles: int) -> None:
+    def __init__(
+        self, data: Dataset, width: int, depth: int, poles: int, energy_unit: float = 1.0
+    ) -> None:
         super().__init__()
-        self.hidden = nn.ModuleList(nn.Linear(width if i else 3, width) for i in range(depth))
+        inputs = data.params.shape[1]
+        self.hidden = nn.ModuleList(nn.Linear(width if i else inputs, width) for i in range(depth))
+        # A parameter that never varies gets no gradient, and must not act through random weights.
+        next(self.hidden.parameters()).data[:, np.ptp(data.params, axis=0) == 0] = 0
         self.head = nn.Linear(width, 4 * poles)
         for parameter in self.head.parameters():
             parameter.data *= _HEAD_GAIN
-        self.min_width = _min_width(data)
+        self.min_width = _min_width(data, energy_unit)
         x_mean, x_scale = standardiser(data.params)
         constants = x_mean, x_scale / _INPUT_GAIN, *_anchors(data, poles)
         for name, value in zip(("x_mean", "x_scale", "anchor", "reach"), constants, strict=True):
             self.register_buffer(name, torch.tensor(value, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
-        first, *further = self.hidden
-        h = silu(first((x - self.x_mean) / self.x_scale))
-        for layer in further:
-            h = h + silu(layer(h))
+        h = features(self.hidden, (x - self.x_mean) / self.x_scale)
         raw = torch.addcmul(self.anchor, self.reach, self.head(h).view(len(x), 4, -1))
-        e, log_width, log_a, skew = raw.unbind(1)
-        width, a = log_width.clamp(max=MAX_LOG).exp(), log_a.clamp(max=MAX_LOG).exp()
-        return torch.stack([e, self.min_width + width, a, skew * a], 1)
+        return to_poles(raw, self.min_width)
 
     @torch.no_grad()
     def export(self) -> dict[str, Array]:
@@ -59,13 +61,29 @@ class PoleModule(nn.Module):
         return arrays
 
 
-def _min_width(data: Dataset) -> float:
+def features(layers: Iterable[nn.Module], x: Tensor) -> Tensor:
+    """Return the last of the hidden `layers`."""
+    first, *further = layers
+    h = silu(first(x))
+    for layer in further:
+        h = h + silu(layer(h))
+    return h
+
+
+def to_poles(raw: Tensor, min_width: float) -> Tensor:
+    """Turn the head's output (N, 4, M) into poles."""
+    e, log_width, log_a, skew = raw.unbind(1)
+    width, a = log_width.clamp(max=MAX_LOG).exp(), log_a.clamp(max=MAX_LOG).exp()
+    return torch.stack([e, min_width + width, a, skew * a], 1)
+
+
+def _min_width(data: Dataset, energy_unit: float) -> float:
     """A much narrower pole could hide between two energies, and show only on another grid.
 
     The true poles are at least η wide, and a bound somewhat below that leaves them in reach.
     """
     eta = min(data.settings.eta, data.settings.final_eta) if data.settings else 0.0
-    return max(0.375 * float(np.median(np.diff(data.omega))), 0.6 * eta)
+    return max(0.375 * float(np.median(np.diff(data.omega))), 0.6 * eta / energy_unit)
 
 
 def _anchors(data: Dataset, count: int) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ class Network:
         self.hidden, self.head = layers[:-1], layers[-1]
 
     def features(self, x: Array) -> Array:
-        """Return the last hidden layer, (N, H), for parameters (N, 3)."""
+        """Return the last hidden layer, (N, H), for parameters (N, D)."""
         h = _silu(affine(x.astype(self.dtype), *self.hidden[0]))
         for layer in self.hidden[1:]:
             h += _silu(affine(h, *layer))
@@ -42,15 +42,15 @@ class Network:
         return poles
 
     def poles_and_slopes(self, x: Array) -> tuple[Array, Array]:
-        """Return the poles and their derivatives by the three parameters, (N, 3, 4, M)."""
-        h, slope = x, np.eye(3)[:, None]
+        """Return the poles and their derivatives by the parameters, (N, D, 4, M)."""
+        h, slope = x, np.eye(x.shape[1])[:, None]
         for index, (weight, bias) in enumerate(self.hidden):
             z = affine(h, weight, bias)
             gate = (1 + np.tanh(z / 2)) / 2
             step, step_slope = z * gate, (slope @ weight) * gate * (1 + z * (1 - gate))
             h, slope = (h + step, slope + step_slope) if index else (step, step_slope)
         poles = self.poles(h)
-        slopes = (slope @ self.head[0]).reshape(3, *poles.shape)
+        slopes = (slope @ self.head[0]).reshape(-1, *poles.shape)
         slopes[:, :, 1] *= poles[:, 1] - self.min_width
         slopes[:, :, 3] = slopes[:, :, 3] * poles[:, 2] + slopes[:, :, 2] * poles[:, 3]
         slopes[:, :, 2] *= poles[:, 2]
