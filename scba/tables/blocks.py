@@ -1,5 +1,6 @@
-"""Find the blocks of rows in a text file, and the header above each."""
+"""Find the blocks of rows in a text file."""
 
+import math
 import re
 from array import array
 from collections.abc import Iterator
@@ -7,16 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .cells import Dialect, comment_text, is_number
+from scba.errors import InputError
+
+from .cells import Dialect, comment_text, is_number, looks_like_numbers, numeric_width
+from .headers import Header, headers
 
 _TOTAL = re.compile(r"\W*(?:total|sum|mean|average)s?\W*[\s,;]", re.IGNORECASE)
-_UNIT = re.compile(
-    r"|-|1|t|[(\[].*[)\]]|[mkµ]?e?V|[munpµ]?[AS]|a\.? ?u\.?|arb.*|counts|cps", re.IGNORECASE
-)
-# A word, with any unit in brackets that follows it.
-_NAME = re.compile(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])*")
+_SETTING = re.compile(r"[A-Za-z]\w*(?: \w+)+ ?=")  # as in "Dimension 1 size=61"
 _NEARLY_NUMBER = re.compile(r"\W*\d.*|[^=:]*\d[.,]\d+\W*")
-_HEADER_LINES = 5
 _AXIS_ROWS = 20
 
 
@@ -26,6 +25,9 @@ class Block:
 
     above: list[int] = field(default_factory=list)
     rows: "array[int]" = field(default_factory=lambda: array("q"))
+
+    def headers(self, lines: list[str], dialect: Dialect) -> list[Header]:
+        return headers(self.above, self.rows[0], lines, dialect)
 
 
 def find_blocks(lines: list[str], dialect: Dialect, *, curves: bool) -> list[Block]:
@@ -41,43 +43,10 @@ def find_blocks(lines: list[str], dialect: Dialect, *, curves: bool) -> list[Blo
             blocks[-1].rows += run.rows
         else:
             blocks.append(run)
-    return _without_metadata(blocks, lines, dialect)
-
-
-def headers(block: Block, lines: list[str], dialect: Dialect) -> list[list[str]]:
-    """Return each line above a block that could name its columns, the likeliest first."""
-    first = dialect.numbers(lines[block.rows[0]])
-    width = _numeric_width(first)
-    found = []
-    for n in reversed(block.above[-_HEADER_LINES:]):
-        comment = comment_text(lines[n])
-        names = _names(lines[n] if comment is None else comment, dialect, width, len(first))
-        if names:
-            found.append((comment is not None and dialect.separator != " ", names))
-    candidates = [names for _, names in sorted(found, key=lambda item: item[0])]
-    if len(candidates) > 1 and all(_UNIT.fullmatch(cell) for cell in candidates[0]):
-        units = candidates.pop(0) + [""] * len(candidates[0])
-        candidates[0] = [
-            name if unit in ("", "-") else f"{name} ({unit.strip('()[]')})"
-            for name, unit in zip(candidates[0], units, strict=False)
-        ]
-    return candidates
-
-
-def _names(text: str, dialect: Dialect, least: int, most: int) -> list[str] | None:
-    """Return the names in `text`, if there is one for each column of numbers."""
-    if dialect.separator != " " and len(cells := dialect.split(text)) >= least:
-        return cells
-    if "=" in text or re.fullmatch(r"\s*\[[^\]]*\]\s*", text):
-        return None
-    text = re.sub(r"^[\w ]+:\s", "", text).strip()  # as in "Columns: energy counts"
-    readings = [Dialect(" ").split(text)] if '"' in text else []
-    readings += [re.split(r"\s*[,;\t]\s*", text), re.split(r"\s{2,}|\t", text), _NAME.findall(text)]
-    return next((names for names in readings if least <= len(names) <= most), None)
-
-
-def _numeric_width(values: list[float | None]) -> int:
-    return max((n + 1 for n, value in enumerate(values) if value is not None), default=0)
+    blocks = _without_settings(blocks, lines, dialect)
+    for block in blocks:
+        _move_numeric_header(block, lines, dialect)
+    return blocks
 
 
 def _runs(lines: list[str], dialect: Dialect) -> Iterator[Block]:
@@ -107,23 +76,48 @@ def _is_row(values: list[float | None], line: str, dialect: Dialect, expected: b
     count = sum(map(is_number, values))
     if values[0] is not None:
         return (expected and None not in values) or (count > 0 and len(values) > 1)
-    if _TOTAL.match(line):
+    if _TOTAL.match(line) or (dialect.separator == " " and _SETTING.match(line)):
         return False
-    return count >= (1 if expected or _NEARLY_NUMBER.fullmatch(dialect.split(line)[0]) else 2)
+    enough = 1 if expected or _NEARLY_NUMBER.fullmatch(dialect.split(line)[0]) else 2
+    return count >= enough or looks_like_numbers(line)
 
 
 def _move_headings(run: Block, lines: list[str], dialect: Dialect) -> None:
-    """Move lines such as ``Range 0 10``, or a header of angles, from a run's top to above it."""
+    """Move lines such as ``Range 0 10``, and a header that holds numbers, out of a run's top."""
     last = dialect.numbers(lines[run.rows[-1]])
     if last[0] is None:
         return
-    rows = (dialect.numbers(lines[n]) for n in run.rows)
-    count = next(n for n, row in enumerate(rows) if row[0] is not None or len(row) == len(last))
+
+    def starts_with_word(n: int) -> bool:
+        first = dialect.split(lines[n])[0]
+        return dialect.number(first) is None and not _NEARLY_NUMBER.fullmatch(first)
+
+    def is_setting(n: int) -> bool:
+        return starts_with_word(n) and len(dialect.numbers(lines[n])) != len(last)
+
+    count = next(i for i, n in enumerate(run.rows) if not is_setting(n))
     run.above, run.rows = [*run.above, *run.rows[:count]], run.rows[count:]
-    first = dialect.split(lines[run.rows[0]])[0]
-    named = dialect.number(first) is None and not _NEARLY_NUMBER.fullmatch(first)
-    if named and not headers(run, lines, dialect):
+    if starts_with_word(run.rows[0]) and not run.headers(lines, dialect):
         run.above.append(run.rows.pop(0))
+
+
+def _move_numeric_header(block: Block, lines: list[str], dialect: Dialect) -> None:
+    """Move a matrix's axis, as in ``,-5,0,5``, or pandas' ``0,1``, out of a block's top."""
+    if len(block.rows) < 3:
+        return
+    cells = dialect.split(lines[block.rows[0]])
+    first, second, third = (dialect.numbers(lines[n])[0] for n in block.rows[:3])
+    if first is None or second is None or third is None:
+        return
+    if block.rows[0] == 0 and cells == [str(n) for n in range(len(cells))]:
+        if math.isclose(third, 2 * second, rel_tol=0.1) and second:
+            raise InputError(
+                "line 1 may be a point or the header that pandas writes; "
+                "remove it, or name the columns on a line above it"
+            )
+    elif is_number(first) or not is_number(second) or block.headers(lines, dialect):
+        return
+    block.above.append(block.rows.pop(0))
 
 
 def _continues(block: Block, run: Block, lines: list[str], dialect: Dialect, curves: bool) -> bool:
@@ -132,8 +126,8 @@ def _continues(block: Block, run: Block, lines: list[str], dialect: Dialect, cur
     if None in comments:
         return False
     if comments:
-        known = [sorted(names) for names in headers(block, lines, dialect)]
-        if any(sorted(names) in known for names in headers(run, lines, dialect)):
+        known = [sorted(header.names) for header in block.headers(lines, dialect)]
+        if any(sorted(header.names) in known for header in run.headers(lines, dialect)):
             return False
     if not curves:
         return True
@@ -157,14 +151,22 @@ def _axis_breaks(before: list[int], after: list[int], lines: list[str], dialect:
     return bool(ordered.any() and breaks[ordered].all())
 
 
-def _without_metadata(blocks: list[Block], lines: list[str], dialect: Dialect) -> list[Block]:
-    """Drop the blocks of a line or two that look unlike the main one, such as ``Size 801 1``."""
+def _without_settings(blocks: list[Block], lines: list[str], dialect: Dialect) -> list[Block]:
+    """Drop the blocks of a line or two that look unlike the main one, such as ``Size 801 1``.
+
+    Below the main block, a line must also start with a word to count as a setting.
+    """
 
     def shape(block: Block) -> tuple[int, bool]:
         values = dialect.numbers(lines[block.rows[0]])
-        return _numeric_width(values), values[0] is None
+        return numeric_width(values), values[0] is None
+
+    def is_setting(block: Block) -> bool:
+        placed = block.rows[0] < main.rows[0] or lines[block.rows[0]].lstrip(' \t"')[:1].isalpha()
+        return len(block.rows) <= 2 and placed and shape(block) != main_shape
 
     if not blocks:
         return []
-    main = shape(max(reversed(blocks), key=lambda block: len(block.rows)))
-    return [block for block in blocks if len(block.rows) > 2 or shape(block) == main]
+    main = max(reversed(blocks), key=lambda block: len(block.rows))
+    main_shape = shape(main)
+    return [block for block in blocks if not is_setting(block)]

@@ -18,6 +18,8 @@ _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d+$)")
 _COMMA_NUMBER = re.compile(r"[-+−]?(?:\d*|\d{1,3}(?:[.\u00a0\u202f]\d{3})+),\d+(?:[eE][-+−]?\d+)?")
 _POINT_NUMBER = re.compile(r"[-+−]?(?:\d*|\d{1,3}(?:,\d{3})+)\.\d+(?:[eE][-+−]?\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_NUMBER_START = re.compile(r"\W*\d")
+_NO_LETTERS = re.compile(r"\W*\d(?:[\W\d]|[eEdD](?=[-+−]?\d))*")
 _SIGNS = str.maketrans({"−": "-", "–": "-", "\u00a0": None, "\u202f": None})
 
 
@@ -89,18 +91,33 @@ def is_number(value: float | None) -> bool:
     return value is not None and not math.isnan(value)
 
 
+def numeric_width(values: list[float | None]) -> int:
+    """Return the number of the last column that holds no text."""
+    return max((n + 1 for n, value in enumerate(values) if value is not None), default=0)
+
+
+def looks_like_numbers(line: str) -> bool:
+    """Tell whether a line is mostly numbers, however they are written and separated."""
+    words = re.findall(r'[^\s,;|"]+', _END_COMMENT.sub("", line[:1000]))
+    if len(words) < 2 or "=" in line:
+        return False
+    plain = sum(bool(_NO_LETTERS.fullmatch(word)) for word in words)
+    return 2 * plain > len(words) or all(map(_NUMBER_START.match, words))
+
+
+def has_digits(line: str) -> bool:
+    """Tell whether a line that is no comment holds a digit."""
+    return comment_text(line) is None and re.search(r"\d", line) is not None
+
+
 def find_dialect(lines: list[str]) -> Dialect:
     """Return the dialect that gives most lines the same number of numeric columns."""
-    filled = [n for n in range(0, len(lines), len(lines) // 20_000 + 1) if _has_digits(lines[n])]
+    filled = [n for n in range(0, len(lines), len(lines) // 20_000 + 1) if has_digits(lines[n])]
     sample = [lines[n] for n in filled[:: len(filled) // _SAMPLE_LINES + 1]]
     scores = {separator: _regular_lines(sample, separator) for separator in _SEPARATORS}
     # A later separator often half works inside the cells of an earlier one, so it must win clearly.
     separator = next(key for key, score in scores.items() if score >= 0.8 * max(scores.values()))
     return Dialect(separator, _decimal_mark(sample, separator))
-
-
-def _has_digits(line: str) -> bool:
-    return comment_text(line) is None and re.search(r"\d", line) is not None
 
 
 def _regular_lines(sample: list[str], separator: str) -> int:

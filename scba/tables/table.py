@@ -4,7 +4,6 @@ docs/tables.md has the rules. Where a file can be read in two ways, it is refuse
 """
 
 import math
-import re
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,14 +14,13 @@ from numpy.typing import NDArray
 from scba.errors import InputError
 from scba.support.outputs import PathLike
 
-from .blocks import Block, find_blocks, headers
-from .cells import Dialect, comment_text, find_dialect
+from .blocks import Block, find_blocks
+from .cells import Dialect, comment_text, find_dialect, has_digits, looks_like_numbers
+from .headers import split_unit as split_unit
+from .text import read_lines
 
-MAX_CHARACTERS = 100_000_000
-MAX_LINES = 2_000_000
 MAX_CELLS = 20_000_000
-
-_LAST_UNIT = re.compile(r"(.+?)\s*(?:[(\[（]([^()\[\]]*)[)\]）]|(?:/|_|\s)\s*([mkM]?e?V|t))")
+_QUOTED_LINES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +35,10 @@ class Table:
         The rows in the file's order. Missing values and text are NaN.
     lines
         The line of the file, from 1, on which each row stands.
+    text
+        By number, the lines around the rows, except empty ones and comments.
+    headers
+        The names that those lines could give, the likeliest first, and the lines that do.
     """
 
     path: Path
@@ -45,7 +47,13 @@ class Table:
     lines: NDArray[np.int64] = field(repr=False)
     dialect: Dialect
     faults: dict[int, str] = field(repr=False)
-    other_names: list[tuple[str, ...]] = field(repr=False)
+    text: dict[int, str] = field(repr=False)
+    headers: dict[tuple[str, ...], list[int]] = field(repr=False)
+
+    @property
+    def other_names(self) -> list[tuple[str, ...]]:
+        """The names that other lines above the rows would give."""
+        return [names for names in self.headers if names != self.names]
 
     @property
     def numeric(self) -> list[int]:
@@ -61,8 +69,15 @@ class Table:
 
     @property
     def summary(self) -> str:
-        """One line that says what was read."""
-        return f"{self.path}: {self.extent}, {self.dialect}; columns {self.listing}"
+        """One line that says what was read, and which lines with numbers were not."""
+        read = f"{self.path}: {self.extent}, {self.dialect}; columns {self.listing}"
+        header = self.headers.get(self.names, [])
+        others = [n for n, line in self.text.items() if has_digits(line) and n not in header]
+        if not others:
+            return read
+        quoted = [f"line {n} {self.text[n][:40]!r}" for n in others[-_QUOTED_LINES:]]
+        earlier = [f"{len(others) - len(quoted):,} earlier"] * (len(others) > len(quoted))
+        return f"{read}; other lines with digits were left out: {', '.join(quoted + earlier)}"
 
     @property
     def listing(self) -> str:
@@ -123,15 +138,18 @@ def read_tables(path: PathLike, *, curves: bool = True) -> list[Table]:
     With ``curves=False`` the rows have no axis, so remarks and empty lines only group them.
     """
     path = Path(path)
-    lines = _read_lines(path)
+    lines = read_lines(path)
     try:
         dialect = find_dialect(lines)
+        blocks = find_blocks(lines, dialect, curves=curves)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    blocks = find_blocks(lines, dialect, curves=curves)
     if not blocks:
         raise InputError(f"{path} has no rows of numbers; expected two or more columns of them")
-    return [_table(path, block, lines, dialect) for block in blocks]
+    # Each block answers for the lines above it, and the last one also for those below.
+    ends = [block.rows[-1] + 1 for block in blocks[:-1]] + [len(lines)]
+    spans = map(range, [0, *ends], ends)
+    return [_table(path, b, span, lines, dialect) for b, span in zip(blocks, spans, strict=True)]
 
 
 def list_blocks(tables: list[Table]) -> str:
@@ -141,62 +159,43 @@ def list_blocks(tables: list[Table]) -> str:
     return f"{count} of rows: " + "; ".join(shown + ["..."] * (len(tables) > 8))
 
 
-def split_unit(name: str) -> tuple[str, str]:
-    """Return a column's bare name and its unit."""
-    match = _LAST_UNIT.fullmatch(name[:200])
-    return (match[1], (match[2] or match[3] or "").strip()) if match else (name, "")
-
-
-def _read_lines(path: Path) -> list[str]:
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
-    too_large = InputError(
-        f"{path} is too large: a table may have {MAX_LINES:,} lines "
-        f"and {MAX_CHARACTERS // 10**6} MB"
-    )
-    if path.stat().st_size > MAX_CHARACTERS:
-        raise too_large
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(MAX_CHARACTERS + 1)
-    if len(text) > MAX_CHARACTERS or text.count("\n") > MAX_LINES:
-        raise too_large
-    if not text.strip():
-        raise InputError(f"{path} is empty")
-    if text.count("\0", 0, 1000) > 3:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV (UTF-8)")
-    return _joined(text.split("\n")) if '"' in text else text.split("\n")
-
-
-def _joined(lines: list[str]) -> list[str]:
-    """Rejoin quoted cells that hold line breaks, leaving empty lines so that numbers stay."""
-    for n, line in enumerate(lines):
-        if line.count('"') % 2 and re.search(r'[,;\t]"[^"]*$|^"[^"]*$', line):
-            last = next((m for m in range(n + 1, min(n + 10, len(lines))) if '"' in lines[m]), None)
-            if last and re.match(r'[^"]*"(?:[,;\t]|$)', lines[last]):
-                lines[n : last + 1] = [" ".join(lines[n : last + 1])] + [""] * (last - n)
-    return lines
-
-
-def _table(path: Path, block: Block, lines: list[str], dialect: Dialect) -> Table:
+def _table(path: Path, block: Block, span: range, lines: list[str], dialect: Dialect) -> Table:
     cells, widths, faults = array("d"), array("q"), dict[int, str]()
     for n in block.rows:
         row = dialect.numbers(lines[n])
-        while None in row:
-            column = row.index(None)
-            row[column] = math.nan
-            if column not in faults:
-                faults[column] = f"line {n + 1}: {dialect.fault(dialect.split(lines[n])[column])}"
+        if None in row:
+            faults = _faults(path, n, lines[n], row, dialect) | faults
+            row = [math.nan if value is None else value for value in row]
         cells.extend(row)  # type: ignore[arg-type]
         widths.append(len(row))
-    candidates = headers(block, lines, dialect)
-    width = max(max(widths), len(candidates[0]) if candidates else 0)
+    candidates = block.headers(lines, dialect)
+    width = max(max(widths), len(candidates[0].names) if candidates else 0)
     if len(widths) * width > MAX_CELLS:
         raise InputError(f"{path} is too large: a table may have {MAX_CELLS:,} cells")
     values = np.full((len(widths), width), np.nan)
     values[np.arange(width) < np.array(widths)[:, None]] = cells
     _check_rows(path, block, lines, dialect, values, np.array(widths))
-    names = [tuple((names + [""] * width)[:width]) for names in candidates or [[]]]
-    return Table(path, names[0], values, np.array(block.rows) + 1, dialect, faults, names[1:])
+    headers: dict[tuple[str, ...], list[int]] = {}
+    for header in candidates:
+        names = tuple((header.names + [""] * width)[:width])
+        headers.setdefault(names, [n + 1 for n in header.lines])
+    around = [*range(span.start, block.rows[0]), *range(block.rows[-1] + 1, span.stop)]
+    text = {n + 1: s for n in around if (s := lines[n].strip()) and comment_text(s) is None}
+    names = next(iter(headers), ("",) * width)
+    return Table(path, names, values, np.array(block.rows) + 1, dialect, faults, text, headers)
+
+
+def _faults(
+    path: Path, n: int, line: str, row: list[float | None], dialect: Dialect
+) -> dict[int, str]:
+    """Return, by column, why the cells of line `n` that hold text are no numbers."""
+    cells = dialect.split(line)
+    if len(cells) == 1 and looks_like_numbers(line):
+        raise InputError(
+            f"{path}, line {n + 1}: {line.strip()[:40]!r} looks like a row, but the others are "
+            f"{dialect}; write it like them, or put # before it"
+        )
+    return {i: f"line {n + 1}: {dialect.fault(cells[i])}" for i, v in enumerate(row) if v is None}
 
 
 def _check_rows(
@@ -213,7 +212,7 @@ def _check_rows(
             "mark decimals here, save the file with decimal points or with semicolons"
         )
     odd = ~np.isnan(values[:, max(usual, named) :]).all(axis=1)
-    if dialect.separator == " ":
+    if dialect.separator == " " and not np.isnan(values).all():
         odd |= widths < min(usual, np.flatnonzero(~np.isnan(values).all(axis=0))[-1] + 1)
     if odd.any():
         row = odd.argmax()

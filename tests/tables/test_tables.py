@@ -1,5 +1,7 @@
 """The table reader: one curve in many spellings, blocks, and files that must be refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -49,6 +51,9 @@ NAMED = {
     "labelled header": "# Region: VB\n# ColumnLabels:   energy counts\n#\n" + rows("  "),
     "title": "Run 12, 20 K\n,\n" + CSV,
     "excel hint": "sep=;\n" + CSV.replace(",", ";"),
+    "units, then comments": "energy\tcounts\neV\ta.u.\ncalibrated\tsample B\n" + rows("\t"),
+    "unit as a setting": "Sample\tAg\nScale\teV\nenergy\tcounts\n" + rows("\t"),
+    "padded setting": "Name=cut" + "\0" * 20 + "\n" + CSV,
     "units row": "energy,counts\neV,a.u.\n" + rows(),
     "instrument": "Date\t04.08.2015\t\nX (m)\t-19E-9\t\n\n[DATA]\nenergy\tcounts\n" + rows("\t"),
     "axis in the header": "[Region]\nscale=5 4 3 2 1\n\nenergy counts\n" + rows(" "),
@@ -96,6 +101,62 @@ def test_a_header_may_hold_numbers(saved):
     assert table.column("10").tolist() == COUNTS
 
 
+@pytest.mark.parametrize(("header", "end"), [("0,1", ""), (",-5,5", ",1"), ("nan,-5,5", ",1")])
+def test_a_header_of_numbers_alone_is_no_row(saved, header, end):
+    table = scba.read_table(saved(f"{header}\n" + rows(end=end)))
+    assert (table.names, table.column(2).tolist()) == (tuple(header.split(",")), COUNTS)
+
+
+DAMAGED = [
+    "-1/3,1/5,2/5",
+    "√2/4,1/5,2/5",
+    "0.1 0.2 0.3",
+    "0.1;0.2;0.3",
+    "0,1\t0,2\t0,3",
+    "(0.1, 0.2, 0.3)",
+    "0.1eV,0.2eV,0.3eV",
+    '"0.1,0.2,0.3"',
+]
+
+
+@pytest.mark.parametrize("line", DAMAGED)
+@pytest.mark.parametrize("gap", ["", "\n", "# more\n"])
+@pytest.mark.parametrize("place", [0, 6, 12])
+@pytest.mark.parametrize("header", ["tp,tpp,J\n", ""])
+def test_a_line_that_looks_like_data_is_never_skipped(saved, line, gap, place, header):
+    lines = [f"0.{n},0.2,0.4\n" for n in range(12)]
+    lines.insert(place, f"{gap}{line}\n{gap}")
+    number = len(header[:1]) + place + gap.count("\n") + 1
+    for curves in (True, False):
+        with pytest.raises(scba.InputError, match=rf"line {number}\b"):
+            for table in scba.read_tables(saved(header + "".join(lines)), curves=curves):
+                table.column(1), table.column(2), table.column(3)
+
+
+def test_numbers_below_a_line_of_text_are_another_block(saved):
+    with pytest.raises(scba.InputError, match="2 blocks"):
+        scba.read_table(saved(CSV + "more\n1,2,3\n"))
+
+
+@pytest.mark.parametrize("line", ["pi/4,1/5,2/5", "0.1 0.2 0.3"])
+def test_no_point_is_skipped_at_either_end(saved, line):
+    rows = "0,0,1\n" * 9
+    for text, number in ((f"{line}\n{rows}", 2), (f"{rows}{line}", 11)):
+        with pytest.raises(scba.InputError, match=f"line {number}:"):
+            scba.read_points(saved(f"tp,tpp,J\n{text}"))
+
+
+def test_a_line_between_the_header_and_the_points_is_named(saved):
+    (table,) = scba.read_tables(saved("tp,tpp,J\npi/4,pi/5,sqrt(2)\n0,0,1\n"))
+    assert "line 2 'pi/4" in replace(table, names=table.other_names[0]).summary
+
+
+def test_other_lines_with_digits_are_named(saved):
+    table = scba.read_table(saved(f"Run 12\n# 20 K\n{CSV}Total,1895\nx=1, y=2\nEnd\n"))
+    assert table.summary.endswith("out: line 1 'Run 12', line 9 'Total,1895', line 10 'x=1, y=2'")
+    assert "left out" not in scba.read_table(saved("Title\nx1,x2\n" + rows())).summary
+
+
 def test_a_numeric_label_does_not_hide_the_rows_above_it(saved):
     table = scba.read_table(saved("name,x,y\na,1,2\nb,3,4\n7,5,6\n"))
     assert table.column("x").tolist() == [1, 3, 5]
@@ -138,6 +199,14 @@ def test_blocks_are_never_merged(saved, gap, energy):
         ("energy,counts\n", "no rows of numbers"),
         ("1\n2\n3\n", "two or more columns"),
         (CSV.encode("utf-16"), "not UTF-8"),
+        (CSV.encode("utf-16-be"), "not UTF-8"),
+        ("IGOR\r\nWAVES a b\r\nBEGIN\r\n" + rows(" "), "Igor text file"),
+        ("VAMAS Surface Chemical Analysis Standard Data Transfer Format\n1 2\n", "VAMAS.*export"),
+        (b"\x89HDF\r\n\x1a\n\0\0", "HDF5 or netCDF.*to_csv"),
+        (b"PK\3\4\n1,2\n", "Excel.*as CSV"),
+        (bytes(range(256)) + b"\n1,2\n", "binary file"),
+        ("0,1\n0.1,5\n0.2,7\n", "a point or the header that pandas"),
+        pytest.param("1.5," * 10**5, "line 1 has 400,000 characters", id="one long line"),
         (CSV.replace("830.0", "about 830"), "line 4: 'about 830' is not a number"),
         (CSV.replace("-0.5", "(0.5)"), "line 2: '.0.5.' is not a number"),
         (rows().replace("-0.5", "about -0.5"), "line 1: 'about -0.5' is not a number"),
@@ -191,6 +260,20 @@ def test_any_text_is_read_or_refused_without_a_crash(tmp_path_factory, pieces):
         assert str(path) in str(error)
     else:
         assert all(t.values.shape == (len(t.lines), len(t.names)) for t in tables)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*DAMAGED, "", "text", "7", "n 1 2", "1,2", "1,2,3", "a,1,2"])))
+def test_every_line_with_a_digit_is_read_or_listed(tmp_path_factory, extra):
+    lines = ["x,y,z", *["0.5,1,2"] * 30, *extra]
+    path = tmp_path_factory.getbasetemp() / "mixed.txt"
+    path.write_text("\n".join(lines))
+    try:
+        tables = scba.read_tables(path)
+    except scba.InputError:
+        return
+    known = {n for table in tables for n in (*table.lines, *table.text)}
+    assert known == {n for n, line in enumerate(lines, 1) if line}
 
 
 POINTS = [[-0.3, 0.2, 0.4], [0.1, 0.0, 1.0]]
