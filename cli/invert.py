@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from scba.axes import SIGNS
 from scba.support.figures import check_figure
 from scba.support.outputs import check_output
 
@@ -33,7 +34,7 @@ class Assignment(click.ParamType):
 @click.option(
     "--axis",
     required=True,
-    type=click.Choice(["binding", "e-ef", "hole"], case_sensitive=False),
+    type=click.Choice(list(SIGNS), case_sensitive=False),
     help="Occupied states lie at positive binding energy, or at negative E − E_F.",
 )
 @click.option("--unit", help="The energies' unit, such as meV.  [default: the header's, or eV]")

@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from scba import InputError
+from scba.axes import SIGNS
 
+from . import labels
+from .counting import Counting, find_counting
 from .parameters import Array
 
-# The direction in which the hole's energy grows along each kind of axis.
-AXES = {"binding": 1, "e-ef": -1, "hole": 1}
-_UNITS = {"meV", "eV", "keV"}
 MIN_POINTS = 20
 MAX_POINTS = 1_000_000
 MAX_CURVES = 32
 # Nothing is trusted to better than this fraction of a curve's height, however clean the curve.
 NOISE_FLOOR = 1e-3
+_SMOOTHING = 15  # points, whose mean stands for the expected counts until there is a fit
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Curve:
         The energies' unit, if known.
     origin
         Where it came from, for the report.
+    axis_name
+        What its source calls the energies, such as ``Kinetic Energy (eV)``.
     """
 
     energy: ArrayLike
@@ -46,6 +50,7 @@ class Curve:
     k: ArrayLike | None = None
     unit: str = ""
     origin: str = ""
+    axis_name: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Data:
     centre: float
     floor: float
     description: str
+    counting: Counting | None = None
 
     @property
     def from_centre(self) -> Array:
@@ -82,6 +88,7 @@ class Data:
             energy=np.bincount(group, weight * self.energy) / total,
             intensity=np.bincount(group, weight * self.intensity) / total,
             noise=np.maximum(self.noise.min() / np.sqrt(total), self.floor),
+            counting=self.counting if len(total) == len(group) else None,
         )
 
 
@@ -140,50 +147,57 @@ def momenta(curves: Sequence[Curve]) -> Array | None:
     return np.array(rows)
 
 
-def common_unit(curves: Sequence[Curve], unit: str | None) -> str:
-    """Return `unit`, or else the one that the curves state, or else eV."""
-    spelling = {name.lower(): name for name in _UNITS}
-    given, *stated = (
-        spelling.get(name.replace(" ", "").lower(), name)
-        for name in [unit or "", *(curve.unit for curve in curves if curve.unit)]
-    )
-    if len({given, *stated} & _UNITS) > 1:
-        raise InputError(
-            f"the data's energies are in {' and '.join(dict.fromkeys(stated))}"
-            f"{f', but the unit given is {unit}' if unit else ''}; nothing is converted, "
-            "so they must agree"
-        )
-    return given or (stated[0] if stated else "eV")
-
-
 def prepare(curve: Curve, axis: str, window: tuple[float, float] | None, unit: str) -> Data:
     """Check a curve, and keep its usable points inside `window`."""
-    if axis not in AXES:
-        raise InputError(f"axis must be one of {', '.join(AXES)}; got {axis!r}")
+    if axis not in SIGNS:
+        raise InputError(f"axis must be one of {', '.join(SIGNS)}; got {axis!r}")
+    labels.check_axis(curve.axis_name, curve.unit, axis)
     table, notes = _usable_rows(_columns(curve), window, unit)
-    energy, intensity, error = table[:, np.lexsort([table[1], AXES[axis] * table[0]])]
+    energy, intensity, error = _in_order(table, SIGNS[axis], notes)
     floor = NOISE_FLOOR * (np.ptp(intensity) or abs(intensity[0]) or 1.0)
+    counting = None
     if curve.error is None:
         error = np.full_like(error, scatter(intensity))
+        notes.append("noise estimated")
     elif error.min() < 0 or error.max() == 0:
         raise InputError(f"errors must be positive standard deviations; got {error.min():g}")
-    elif zeros := np.count_nonzero(error == 0):
-        error = np.maximum(error, error[error > 0].min())
-        notes.append(f"{zeros} errors of zero raised to the smallest other one")
-    notes.append("noise estimated" if curve.error is None else "errors as given")
+    elif counting := find_counting(intensity, error):
+        error = counting.noise(ndimage.uniform_filter1d(intensity, _SMOOTHING))
+        notes.append("the errors follow the counts, as √N does, so they are taken at the fit")
+    else:
+        if zeros := np.count_nonzero(error == 0):
+            error = np.maximum(error, error[error > 0].min())
+            notes.append(f"{zeros} errors of zero raised to the smallest other one")
+        notes.append("errors as given")
     return Data(
         energy=energy,
         intensity=intensity,
         noise=np.maximum(error, floor),
         has_errors=curve.error is not None,
-        sign=AXES[axis],
+        sign=SIGNS[axis],
         centre=(energy[0] + energy[-1]) / 2,
         floor=floor,
         description="\n".join(filter(None, [curve.origin, "; ".join(notes)])),
+        counting=counting,
     )
 
 
+def _in_order(table: Array, sign: int, notes: list[str]) -> Array:
+    """Sort the points by the hole's energy, and keep one copy of a curve that was duplicated.
+
+    Points of one energy are shuffled, the same way whatever order they came in: sorted by
+    intensity, their residuals would look like a misfit.
+    """
+    table = table[:, np.lexsort([table[2], table[1], sign * table[0]])]
+    (starts,) = np.nonzero(np.diff(table).any(axis=0))
+    if (copies := np.gcd.reduce(starts + 1, initial=table.shape[1])) > 1:
+        table = table[:, ::copies]
+        notes.append(f"every point is there {copies} times, and counts once")
+    return table[:, np.lexsort([np.random.default_rng(0).random(table.shape[1]), sign * table[0]])]
+
+
 def _numbers(values: Any, name: str) -> Array:
+    """Return real numbers. Unlike `scba.points.as_real`, take masks and None as missing values."""
     try:
         if not np.iscomplexobj(values):
             return np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
@@ -205,8 +219,21 @@ def _from_data_array(array: Any) -> Curve:
             f"got dimensions {tuple(array.dims)} and coordinates {tuple(array.coords)}"
         )
     (name,) = array.dims
-    unit, origin = str(array[name].attrs.get("units", "")), f"energy from coordinate {name!r}"
-    return Curve(array[name].values, array.values, unit=unit, origin=origin)
+    unit = _unit(array[name]) or labels.unit_in(str(name))
+    label = " ".join([str(name), str(array[name].attrs.get("long_name", ""))]).strip()
+    if not (labels.ENERGY.search(label) or labels.known_unit(unit)):
+        raise InputError(
+            f"the DataArray runs along {label!r}{f' in {unit}' * bool(unit)}, which is not named "
+            "as an energy. An angle or a momentum cannot be fitted; rename an energy to 'energy'"
+        )
+    if not unit and _unit(array) == labels.unit_in(_unit(array)):
+        unit = _unit(array)  # no intensity is in electronvolts, so this is the axis' unit
+    origin = f"energy from coordinate {name!r}"
+    return Curve(array[name].values, array.values, unit=unit, origin=origin, axis_name=label)
+
+
+def _unit(array: Any) -> str:
+    return next((str(v) for key, v in array.attrs.items() if key.lower() in ("unit", "units")), "")
 
 
 def _columns(curve: Curve) -> Array:

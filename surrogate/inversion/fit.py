@@ -11,12 +11,14 @@ import scba
 from scba.support.resources import require_memory
 
 from . import intervals, search, sources, verdict
-from .curve import Data, as_curves, common_unit, joined, momenta, prepare, split
+from .curve import Data, as_curves, joined, momenta, prepare, split
 from .descent import Minima, descend, distinct
+from .fitted_curve import FittedCurve
 from .forward import Forward
+from .labels import common_unit
 from .noise import misfit, with_estimated_noise
 from .parameters import POLISH_BOX, RATIOS, Array, Limits, build_limits, names
-from .result import FittedCurve, Inversion
+from .result import Inversion
 from .sources import Source
 
 _SEARCH_POINTS = 500
@@ -73,7 +75,7 @@ def invert(
         If the input cannot be used. Data that the model cannot explain give a verdict instead.
     """
     given = as_curves(data, intensity, error, k)
-    k, unit = momenta(given), common_unit(given, unit)
+    k, unit = momenta(given), common_unit([curve.unit for curve in given], unit)
     curves = [prepare(curve, axis, window, unit) for curve in given]
     if resolution is not None:
         if "resolution" in map(str.lower, fix or {}):
@@ -185,6 +187,7 @@ def _report(
         alternatives=others,
         reduced_chi2=float(best.chi2[0]) / freedom,
         polished=check is not None,
+        particle=sources.PARTICLE,
         axis=axis,
         unit=unit,
         curves=[

@@ -30,6 +30,10 @@ from .sources import Source
 
 FWHM2_PER_VARIANCE = FWHM_PER_SIGMA**2
 _UPSAMPLING = 2
+_N_RATIOS = RATIOS.stop - RATIOS.start
+# The rows of a spectrum with its derivatives by each ratio, and then by ω, η and the variance.
+_VALUE, _BY_RATIOS = slice(0, 1), slice(1, 1 + _N_RATIOS)
+_BY_OMEGA_ETA_VARIANCE = slice(1 + _N_RATIOS, None)
 
 
 class Broadener:
@@ -76,10 +80,10 @@ class Forward:
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         """Return the prediction (N, points) and its derivatives (N, entries, points)."""
-        ratios = x[:, None, RATIOS] + self.source.step * np.eye(4, 3, -1)
-        spectra = self.source.spectra(ratios.reshape(-1, 3))
-        spectra = spectra.reshape(len(x), 4, *spectra.shape[1:])
-        spectra[:, 1:] = (spectra[:, 1:] - spectra[:, :1]) / self.source.step
+        shifts = np.vstack([np.zeros(_N_RATIOS), self.source.step * np.eye(_N_RATIOS)])
+        spectra = self.source.spectra((x[:, None, RATIOS] + shifts).reshape(-1, _N_RATIOS))
+        spectra = spectra.reshape(len(x), len(shifts), *spectra.shape[1:])
+        spectra[:, _BY_RATIOS] = (spectra[:, _BY_RATIOS] - spectra[:, _VALUE]) / self.source.step
         parts = [self._differentiate(x, i, spectra[:, :, i]) for i in range(len(self.curves))]
         values, derivatives = zip(*parts, strict=True)
         return np.concatenate(values, axis=-1), np.concatenate(derivatives, axis=-1)
@@ -109,17 +113,18 @@ class Forward:
         curve, time = self.curves[i], self._broadener.time
         transforms = self._transform(x, spectra)
         factors = np.array([1j * time, -time, -(time**2) / 2])
-        transforms = np.concatenate([transforms, transforms[:, :1] * factors], axis=1)
+        transforms = np.concatenate([transforms, transforms[:, _VALUE] * factors], axis=1)
         omega = self._omega(x, curve)
         rows = self._broadener.evaluate(transforms, omega)
-        shape, by_omega, by_eta, by_variance = (rows[:, row] for row in (0, 4, 5, 6))
+        shape = rows[:, _VALUE].squeeze(axis=1)
+        by_omega, by_eta, by_variance = rows[:, _BY_OMEGA_ETA_VARIANCE].swapaxes(0, 1)
 
         t = x[:, [T]]
         intensity, background, slope = x[:, own(i)].T[..., None]
         by_resolution2 = by_variance / (FWHM2_PER_VARIANCE * t**2)
         by = np.zeros((*x.shape, len(curve.energy)))
         by[:, T] = -(shape + omega * by_omega + 2 * x[:, [RESOLUTION2]] * by_resolution2) / t
-        by[:, RATIOS] = rows[:, 1:4]
+        by[:, RATIOS] = rows[:, _BY_RATIOS]
         by[:, BROADENING] = by_eta / 2 * (self._extra_eta(x) >= 0)[:, None]
         by[:, OFFSET] = -curve.sign * by_omega / t
         by[:, RESOLUTION2] = by_resolution2

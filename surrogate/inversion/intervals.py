@@ -14,6 +14,7 @@ from .parameters import (
     Array,
     Limits,
     T,
+    curve_count,
     names,
 )
 from .result import Estimate
@@ -62,7 +63,7 @@ def assess(minima: Minima, limits: Limits, scale: float, bias: Array) -> Uncerta
     # The resolution was fitted as its square.
     table[:3, RESOLUTION2] = np.sqrt(table[:3, RESOLUTION2])
     table[3, RESOLUTION2] = np.ptp(table[:3, RESOLUTION2]) / (2 * Z95)
-    entries = names((minima.x.shape[1] - RESOLUTION2) // 3)
+    entries = names(curve_count(minima.x.shape[1]))
     labels = [*entries, *(f"{name}/t" for name in OVER_T), "eta"]
     at_bound = np.logical_or(*limits.touching(minima.x[:1]))[0] & ~limits.fixed
     at_bound = np.concatenate([at_bound, at_bound[_OVER_T], at_bound[[BROADENING]]])

@@ -18,8 +18,11 @@ def with_estimated_noise(curve: Data, fit: Array, fitted: float) -> Data:
     """Return `curve` with the noise that its residuals show, unless it came with errors.
 
     The variance is constant, or grows linearly with the signal, as in counting, where the
-    residuals clearly say so. `fitted` is this curve's share of the free parameters.
+    residuals clearly say so. `fitted` is this curve's share of the free parameters. Given errors
+    that follow the counts are taken at the fit.
     """
+    if curve.counting:
+        return replace(curve, noise=np.maximum(curve.counting.noise(fit), curve.floor))
     if curve.has_errors:
         return curve
     residual = (curve.intensity - fit) / curve.floor

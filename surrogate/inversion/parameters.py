@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scba import InputError
+from scba.hamiltonian import PAPERS
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -24,7 +25,8 @@ Mask = NDArray[np.bool_]
 BASE_ETA = 0.05
 T, TP, TPP, J, BROADENING, OFFSET, RESOLUTION2 = range(7)
 RATIOS = slice(TP, J + 1)
-SHARED = ("t", "tp", "tpp", "J", "broadening", "offset", "resolution")
+SHARED = ("t", *PAPERS, "broadening", "offset", "resolution")
+MAIN = SHARED[: J + 1]
 PER_CURVE = ("intensity", "background", "slope")
 OVER_T = SHARED[TP : BROADENING + 1]
 
@@ -41,6 +43,11 @@ def names(n_curves: int) -> list[str]:
     """Return the name of each entry of a vector; several curves are numbered from 1."""
     suffixes = [""] if n_curves == 1 else [str(i + 1) for i in range(n_curves)]
     return [*SHARED, *(name + suffix for suffix in suffixes for name in PER_CURVE)]
+
+
+def curve_count(n_entries: int) -> int:
+    """Return the number of curves that a vector of this length describes."""
+    return (n_entries - len(SHARED)) // len(PER_CURVE)
 
 
 def own(curve: int) -> slice:

@@ -1,33 +1,31 @@
 """The picture of a fit."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .result import FittedCurve, Inversion
-from .verdict import MAIN
+from .fitted_curve import FittedCurve
 
 _AXIS_LABELS = {"binding": "Binding energy", "e-ef": "E − E_F", "hole": "Hole energy"}
-_SYMBOLS = {"tp": "t′", "tpp": "t″"}
 
 
-def plot_fit(result: Inversion) -> Figure:
+def plot_fit(curves: Sequence[FittedCurve], axis: str, unit: str, title: str) -> Figure:
     """Return the data, the fit with its 95% band, and the residuals, for each curve."""
-    columns = min(len(result.curves), 3)
-    rows = math.ceil(len(result.curves) / columns)
+    columns = min(len(curves), 3)
+    rows = math.ceil(len(curves) / columns)
     figure = Figure(figsize=(3.5 + 4 * columns, 0.5 + 4.5 * rows), layout="constrained")
     grid = figure.add_gridspec(2 * rows, columns, height_ratios=[3, 1] * rows)
-    for i, curve in enumerate(result.curves):
+    for i, curve in enumerate(curves):
         row, column = divmod(i, columns)
         top = figure.add_subplot(grid[2 * row, column])
         bottom = figure.add_subplot(grid[2 * row + 1, column], sharex=top)
         _draw(curve, top, bottom)
-        bottom.set_xlabel(f"{_AXIS_LABELS[result.axis]} ({result.unit})", parse_math=False)
+        bottom.set_xlabel(f"{_AXIS_LABELS[axis]} ({unit})", parse_math=False)
     figure.axes[0].legend(frameon=False)
-    values = (f"{_SYMBOLS.get(name, name)} = {result.parameters[name].value:.3g}" for name in MAIN)
-    figure.suptitle(f"{result.verdict}:  {',  '.join(values)} {result.unit}", parse_math=False)
+    figure.suptitle(title, parse_math=False)
     return figure
 
 

@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import scba
+from scba.tables.cells import is_number
+from scba.tables.headers import split_unit
 
 from .curve import MIN_POINTS, Curve, scatter
+from .labels import ENERGY, ERROR, INTENSITY, known_unit, unit_in
+from .parameters import Array
 
 Key = str | int
 
-_ERROR = re.compile(
-    r"err|sigma|σ|std|uncert|±|\+/?-|deviation|^(s\.?d|s\.?e|esd|sem|dy|sy|δ\s?[iy])\b", re.I
-)
-_ENERGY = re.compile(r"energ|omega|ω|^(e|e_?b|b\.?e|k\.?e|e_?kin|w|x|bias|e\s*[-−]\s*e_?f)\b", re.I)
-_INTENSITY = re.compile(r"intens|count|signal|^(y|i|dos|cps)\b", re.I)
+# Words that say nothing about whose error a column holds.
+_FILLER = re.compile(r"\b(?:standard|dev|stat\w*|abs\w*|bars?|of|in|on|1)\b")
 
 
 def read_curve(
@@ -39,17 +40,55 @@ def read_curve(
     x, y, e = (None if key is None else table.number(key) for key in keys)
     if len({x, y, e} - {None}) < sum(key is not None for key in keys):
         raise scba.InputError("the energy, the intensity and the error need different columns")
+    if y is None:
+        _refuse_cut(table)
     x, y, e = _choose(table, x, y, e, ignore_errors)
     roles = {"energy": x, "intensity": y} | ({} if e is None else {"error": e})
     used = ", ".join(f"{role} from {table.label(number)}" for role, number in roles.items())
+    name = table.names[x - 1] or (_dimension(table, 1) if x == 1 else "")
+    unit = split_unit(name)[1]
     return Curve(
         table.column(x),
         table.column(y),
-        None if e is None else table.column(e),
+        None if e is None else _deviations(table, e, y),
         k,
-        unit=table.unit(x),
+        unit=unit if known_unit(unit) else unit_in(name) or unit,
         origin=f"{table.summary}\n{used}",
+        axis_name=name,
     )
+
+
+def _dimension(table: scba.Table, number: int) -> str:
+    """Return the name that a Scienta header gives to one of the axes, or ''."""
+    key = f"Dimension {number} name="
+    lines = (text for n, text in reversed(table.text.items()) if n < table.lines[0])
+    return next((text.removeprefix(key).strip("\0") for text in lines if text.startswith(key)), "")
+
+
+def _refuse_cut(table: scba.Table) -> None:
+    """Refuse a matrix of intensities, whose columns lie along a second axis."""
+    columns, second = table.names[1:], _dimension(table, 2)
+    if len(columns) < 2 or _counts_rows(table, 1):
+        return
+    if second:
+        across = f"the angle axis {second!r}" if "deg" in second else f"the axis {second!r}"
+    elif all(is_number(table.dialect.number(name)) for name in columns):
+        across = f"an axis from {columns[0]} to {columns[-1]}"
+    else:
+        return
+    raise scba.InputError(
+        f"{table.path} is a {len(table.lines):,} × {len(columns):,} cut on {across}, not a curve. "
+        "To fit one of its EDCs, give that column's number with --intensity-column, and its "
+        "momentum with --k (in Python, intensity= and k=)"
+    )
+
+
+def _deviations(table: scba.Table, e: int, y: int) -> Array:
+    """Return the errors in the intensity's unit."""
+    in_percent = re.search(r"%|percent|pct", table.names[e - 1], re.IGNORECASE)
+    if in_percent and "%" not in table.names[y - 1]:
+        return table.column(e) / 100 * abs(table.column(y))
+    return table.column(e)
 
 
 def _choose(
@@ -61,24 +100,51 @@ def _choose(
         left = [
             n for n in left if len(left) < 3 or table.names[n - 1] or not _counts_rows(table, n)
         ]
-    errors = _named(table, left, _ERROR)
+    errors = _named(table, left, ERROR)
     left = [n for n in left if n not in errors]
     if x is None:
-        named = [n for n in left if "eV" in table.unit(n) and not _named(table, [n], _INTENSITY)]
-        options = _named(table, left, _ENERGY) or named or left
-        in_order = options is left and not (len(left) > 2 and _counts_rows(table, left[0]))
-        x = _only(table, options[:1] if in_order else options, "energy")
+        x = _only(table, _energies(table, left), "energy")
         left.remove(x)
     unnamed_pair = y is None and e is None and len(left) == 2 and not any(table.names)
     if unnamed_pair and (ignore_errors or _like_errors(table, x, *left)):
         errors = [left.pop()]
     if y is None:
-        y = _only(table, _named(table, left, _INTENSITY) or left, "intensity")
-        left.remove(y)
-    if e is None and errors and not ignore_errors:
-        # Beside several curves, one error column could belong to any of them.
-        e = _only(table, [n for n in errors if n == y + 1 or not left], "error")
+        y = _only(table, _named(table, left, INTENSITY) or left, "intensity")
+    if e is None and not ignore_errors:
+        owners = {n: _owner(table, n, x, y) for n in errors}
+        if y in owners.values() or None in owners.values():
+            e = _only(table, [n for n in errors if owners[n] == y], "error")
     return x, y, e
+
+
+def _energies(table: scba.Table, columns: list[int]) -> list[int]:
+    """Return the columns named like an energy, or else the first, unless it is something else."""
+    others = [n for n in columns if not _named(table, [n], INTENSITY)]
+    named = _named(table, others, ENERGY) or [n for n in others if "eV" in table.unit(n)]
+    if named or not others:
+        return named
+    is_index = len(columns) > 2 and _counts_rows(table, columns[0])
+    return [] if is_index or others[0] != columns[0] else others[:1]
+
+
+def _owner(table: scba.Table, e: int, x: int, y: int) -> int | None:
+    """Return the column whose standard deviations column `e` holds, or None if that is unclear."""
+    names = [_words(split_unit(name)[0]) for name in table.names]
+    name, unit = split_unit(table.names[e - 1])
+    subject = _words(ERROR.sub(" ", name))
+    same_unit = unit.lower() in ("", "%", table.unit(y).lower(), names[y - 1])
+    if ENERGY.search(subject) or name.lower() in ("xerr", "eerr"):
+        return x
+    if known_unit(unit) and not same_unit:
+        return x
+    if subject and subject != names[y - 1] and subject in names:
+        return names.index(subject) + 1
+    is_named = subject in (names[y - 1], "intensity", "counts", "y", "i") if subject else e == y + 1
+    return y if is_named and same_unit else None
+
+
+def _words(name: str) -> str:
+    return " ".join(_FILLER.sub(" ", re.sub(r"[\W_]+", " ", name.casefold())).split())
 
 
 def _named(table: scba.Table, columns: list[int], pattern: re.Pattern[str]) -> list[int]:

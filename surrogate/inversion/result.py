@@ -2,14 +2,16 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scba.hamiltonian import PARAMETERS
 from scba.support.figures import save_figure
 from scba.support.outputs import atomic_output
 
-from .parameters import PER_CURVE, Array
+from .fitted_curve import FittedCurve
+from .parameters import MAIN, PER_CURVE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,19 +50,6 @@ class Alternative:
 
 
 @dataclass(frozen=True)
-class FittedCurve:
-    """The points that were fitted, by rising hole energy. `band` is half the fit's 95% interval."""
-
-    description: str
-    k: tuple[float, ...] | None
-    energy: Array = field(repr=False)
-    intensity: Array = field(repr=False)
-    noise: Array = field(repr=False)
-    fit: Array = field(repr=False)
-    band: Array = field(repr=False)
-
-
-@dataclass(frozen=True)
 class Inversion:
     """The parameters that explain the data, and how far to trust them. Print it for a report.
 
@@ -84,6 +73,8 @@ class Inversion:
         Near 1 by construction where the noise was estimated.
     polished
         False if the fit was so poor that it ended before the converged solver.
+    particle
+        Whose spectrum was fitted: ``"holon"``.
     """
 
     verdict: str
@@ -95,6 +86,7 @@ class Inversion:
     alternatives: list[Alternative]
     reduced_chi2: float
     polished: bool
+    particle: str
     axis: str
     unit: str
     curves: list[FittedCurve]
@@ -114,13 +106,17 @@ class Inversion:
         """Draw the data, the fit with its band, and the residuals; save to `path` if given."""
         from .plots import plot_fit
 
-        figure = plot_fit(self)
+        symbols = {"t": "t"} | {name: declared.symbol for name, declared in PARAMETERS.items()}
+        values = (f"{symbols[name]} = {self.parameters[name].value:.3g}" for name in MAIN)
+        title = f"{self.verdict}:  {',  '.join(values)} {self.unit}"
+        figure = plot_fit(self.curves, self.axis, self.unit, title)
         if path is not None:
             save_figure(figure, path)
         return figure
 
     def __str__(self) -> str:
         lines = ["Read " + curve.description.replace("\n", "\n  ") for curve in self.curves]
+        lines.append(f"Fitted with the {self.particle}'s spectrum")
         lines += ["", f"Verdict: {self.verdict}", *(f"  {reason}" for reason in self.reasons), ""]
         if self.verdict == "poor-fit":
             lines.append("The closest match, which is no measurement of these parameters:")

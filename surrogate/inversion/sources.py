@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 import scba
+from surrogate.models.registry import load
 
 from .parameters import BASE_ETA, POLISH_BOX, SEARCH_BOX, Array, Limits
 
 WINDOW = (-8.0, 10.0)
+PARTICLE = "holon"
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,7 @@ def _grid(step: float) -> Array:
 
 @cache
 def _shipped_model() -> Any:
-    import surrogate
-
-    return surrogate.load("lorentzian")
+    return load("lorentzian")
 
 
 def shipped() -> Source:
@@ -77,7 +77,7 @@ def solver(
 ) -> Source:
     """Return the solver's DOS, or with `k` its A(k,ω) at those momenta; nothing is solved twice."""
     omega = _grid(0.4 * eta)
-    settings = scba.Settings(mesh, mesh, eta, eta, *WINDOW, len(omega), refine)
+    settings = scba.Settings(mesh, mesh, eta, eta, *WINDOW, len(omega), refine, particle=PARTICLE)
     solved: dict[tuple[float, ...], Array] = {}
 
     def solve(ratios: Array) -> np.ndarray:

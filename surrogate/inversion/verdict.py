@@ -9,10 +9,9 @@ from .curve import Data
 from .descent import Minima, free_step
 from .intervals import Uncertainty
 from .noise import FALSE_ALARM, misfit
-from .parameters import BASE_ETA, BROADENING, SHARED, Array, J, Limits
+from .parameters import BASE_ETA, BROADENING, MAIN, Array, Limits
 from .result import Alternative
 
-MAIN = SHARED[: J + 1]
 # A parameter is constrained if half of its 95% interval is no wider than this, over t.
 TOLERANCE = {"t": 0.1, "tp": 0.06, "tpp": 0.06, "J": 0.06}
 RIVAL_CHI2 = 9.0

@@ -1,6 +1,7 @@
 """Whole fits, through the Python call and the command."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,6 +53,14 @@ def test_a_noisy_dos_gives_back_its_parameters(fit):
     for name, value in expected.items():
         assert abs(fit.parameters[name].value - value) < 3.5 * fit.parameters[name].deviation
     assert fit.polished and fit.parameters["resolution"].fixed
+
+
+def test_root_n_errors_on_a_few_counts_give_the_truth():
+    curve = surrogate.read_curve(Path(__file__).parent / "files" / "root_n_errors.csv")
+    fit = surrogate.invert(curve, axis="binding")
+    assert fit.verdict != "poor-fit", fit.reasons
+    for name, value in {"t": 0.35, "tp": -0.12, "tpp": 0.08, "J": 0.14}.items():
+        assert abs(fit.parameters[name].value - value) < 3 * fit.parameters[name].deviation < 0.1
 
 
 def test_a_clean_spectrum_is_fitted_to_the_solvers_accuracy():
@@ -106,6 +115,7 @@ def test_the_command_fits_a_window_with_J_fixed(dos, tmp_path):
     assert run.exit_code == 0, run.output
     assert "error from column 3" in run.output and "Verdict: ok" in run.output
     saved = json.loads((tmp_path / "fit.json").read_text())
+    assert saved["particle"] == "holon" and "holon's spectrum" in run.output
     assert saved["parameters"]["J"]["low"] == pytest.approx(0.14, rel=1e-12)
     assert saved["parameters"]["J"]["fixed"] and not saved["ratios"]["J/t"]["fixed"]
     assert saved["parameters"]["t"]["value"] == pytest.approx(TRUTH["t"], rel=0.02)

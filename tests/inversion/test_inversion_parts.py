@@ -135,6 +135,42 @@ def test_misfit_is_rare_in_noise_and_seen_below_the_noise():
     assert np.median(sizes) == pytest.approx(wave.std(), rel=0.1)
 
 
+@pytest.mark.parametrize("repeats", [5, 20])
+def test_repeated_energies_are_no_misfit_in_any_order(repeats):
+    energy = np.repeat(np.linspace(-1.5, 1.5, 100), repeats)
+    for seed in range(20):
+        data = exact(X, energy) + np.random.default_rng(seed).normal(0, 0.1, len(energy))
+        order = np.lexsort([data, energy])
+        curve, other = (prepare(Curve(energy[o], data[o]), "hole", None, "") for o in (order, ...))
+        np.testing.assert_array_equal(curve.intensity, other.intensity)
+        assert misfit(curve, exact(X, curve.energy)) == 0
+
+
+@pytest.mark.parametrize(
+    ("gain", "subtracted", "written"),
+    [
+        (1, 0, np.sqrt),
+        (1, 0, lambda n: np.sqrt(np.maximum(n, 1))),
+        (1, 0, lambda n: np.sqrt(n).round(2)),
+        (1e-3, 0, np.sqrt),
+        (1, 0.7, np.sqrt),
+    ],
+)
+def test_root_n_errors_are_taken_at_the_fit(gain, subtracted, written):
+    energy = np.linspace(-1.5, 1.5, 400)
+    mean = exact(X, energy) + 0.5
+    counts = np.random.default_rng(0).poisson(mean)
+    given = Curve(energy, gain * (counts - subtracted), gain * written(counts))
+    curve = with_estimated_noise(prepare(given, "hole", None, ""), gain * (mean - subtracted), 0)
+    np.testing.assert_allclose(curve.noise, gain * np.sqrt(mean), rtol=0.05)
+
+
+def test_errors_that_do_not_follow_the_noise_stay_as_given():
+    error = np.random.default_rng(1).uniform(0.1, 0.3, 400)
+    curve, clean = noisy(lambda y: error, error=error)
+    np.testing.assert_array_equal(with_estimated_noise(curve, clean, 0).noise, error)
+
+
 def test_misfit_within_generous_errors_is_accepted():
     curve, clean = noisy(lambda y: 0.001, error=0.3)
     fit = clean + 0.02 * np.sin(4 * curve.energy)

@@ -1,0 +1,80 @@
+"""What the name and the unit of a column, or of a coordinate, say about it."""
+
+import re
+from collections.abc import Sequence
+
+from scba import InputError
+
+ENERGY = re.compile(
+    r"energ|omega|ω|binding|kinetic|bias"
+    r"|^(e|e_?[bk]|b\.?e|k\.?e|e_?kin|w|x|e\s*[-−]\s*e_?f)\b",
+    re.IGNORECASE,
+)
+INTENSITY = re.compile(r"intens|count|signal|\bdi\W?dv|^(y|dos|cps)\b", re.IGNORECASE)
+ERROR = re.compile(
+    r"(?<![a-z])(?:[exyi]?err(?:or)?s?|st?d(?:_?dev)?|stdev|stderr|s\.d\.?|s\.?e|esd|sem)(?![a-z])"
+    r"|errors?|err$|sigma|σ|uncert[a-z]*|±|\+/?-|deviation|^(?:dy|sy|δ\s?[iy])\b",
+    re.IGNORECASE,
+)
+_KINETIC = re.compile(r"kinetic|^(k\.?e|e_?k|e_?kin)\b", re.IGNORECASE)
+_ANGLE = re.compile(
+    r"angle|moment|(?<![a-z])(theta|phi|psi|alpha|beta|polar|tilt|azi\w*|[θφ])(?![a-z])"
+    r"|^k_?([xyzp]|par|perp)?(?![a-z.])",
+    re.IGNORECASE,
+)
+_ANGLE_UNIT = re.compile(r"deg\w*|°|m?rad(ians?)?|.*(Å|Å|angstr).*|1/A|A\W{1,2}1|π/a|pi/a", re.I)
+_IN_NAME = re.compile(r"(?<![a-z])[mk]?eV(?![a-z])", re.IGNORECASE)
+# Each spelling of a unit, and the energy's unit that it means: a bias of 1 mV is 1 meV.
+_UNITS = {
+    spelling: unit
+    for unit, spellings in {
+        "meV": "mev mv millielectronvolt millivolt",
+        "eV": "ev v electronvolt volt",
+        "keV": "kev kiloelectronvolt",
+        "K": "k kelvin",
+        "Ry": "ry rydberg",
+        "Ha": "ha hartree",
+        "THz": "thz",
+        "cm⁻¹": "cm⁻¹ cm-1 cm^-1 1/cm",
+        "t": "t",
+    }.items()
+    for spelling in spellings.split()
+}
+
+
+def known_unit(unit: str) -> str | None:
+    """Return the usual spelling of an energy's unit, and None for anything else."""
+    return _UNITS.get(re.sub(r"[\s_]|s$", "", unit.lower()))
+
+
+def unit_in(name: str) -> str:
+    """Return the electronvolts named anywhere in `name`, as in ``E in meV, corrected``, or ''."""
+    match = _IN_NAME.search(name)
+    return match[0] if match else ""
+
+
+def common_unit(stated: Sequence[str], given: str | None) -> str:
+    """Return the unit `given`, or else the one that the data state, or else eV."""
+    stated = [unit for unit in dict.fromkeys(stated) if unit]
+    known = [unit for unit in map(known_unit, [given or "", *stated]) if unit]
+    if len(set(known)) > 1:
+        raise InputError(
+            f"the data's energies are in {' and '.join(stated)}"
+            f"{f', but the unit given is {given}' if given else ''}; nothing is converted, "
+            "so they must agree"
+        )
+    return known[0] if known else given or (stated[0] if stated else "eV")
+
+
+def check_axis(name: str, unit: str, axis: str) -> None:
+    """Refuse an axis whose own name or unit says that it is not of the kind `axis`."""
+    says_energy = known_unit(unit) or "energ" in name.lower()
+    if _ANGLE_UNIT.fullmatch(unit) or (_ANGLE.search(name) and not says_energy):
+        raise InputError(
+            f"the axis {name!r} is an angle or a momentum; the fit needs intensity against energy"
+        )
+    if _KINETIC.search(name) and "binding" not in name.lower() and axis != "e-ef":
+        raise InputError(
+            f"the axis {name!r} is a kinetic energy, along which the hole's energy falls; "
+            f"give the axis as e-ef, not {axis}"
+        )
