@@ -14,6 +14,7 @@ from .cells import Dialect, comment_text, is_number, looks_like_numbers, numeric
 from .headers import Header, headers
 
 _TOTAL = re.compile(r"\W*(?:total|sum|mean|average)s?\W*[\s,;]", re.IGNORECASE)
+_FILLED = re.compile(r"\w")
 _SETTING = re.compile(r"[A-Za-z]\w*(?: \w+)+ ?=")  # as in "Dimension 1 size=61"
 _NEARLY_NUMBER = re.compile(r"\W*\d.*|[^=:]*\d[.,]\d+\W*")
 _AXIS_ROWS = 20
@@ -55,8 +56,9 @@ def _runs(lines: list[str], dialect: Dialect) -> Iterator[Block]:
     for n, line in enumerate(lines):
         comment = comment_text(line)
         values = dialect.numbers(line if comment is None else comment)
-        expected = bool(run.rows) or len(values) == header_width > 2
-        if comment is None and values and _is_row(values, line, dialect, expected):
+        # Dashes alone under a header stand for no units, rather than for a missing point.
+        expected = bool(run.rows) or (len(values) == header_width > 2 and _FILLED.search(line))
+        if comment is None and values and _is_row(values, line, dialect, bool(expected)):
             run.rows.append(n)
             continue
         if run.rows:

@@ -72,7 +72,8 @@ class Dialect:
     def numbers(self, line: str) -> list[float | None]:
         """Return the `number` of each cell of a line."""
         if "_" not in line and (self.decimal == "." or "." not in line):  # the usual, quick case
-            cells = line.replace(self.decimal, ".").split(self.separator.strip(" ") or None)
+            plain = line.rstrip(self.separator).replace(self.decimal, ".")
+            cells = plain.split(self.separator.strip(" ") or None)
             try:
                 return list(map(float, cells))
             except ValueError:

@@ -8,7 +8,7 @@ from .cells import Dialect, comment_text, numeric_width
 _HEADER_LINES = 5
 _ENERGY_UNIT = re.compile(r"[(\[]?(?:[mkµ]?eV|mV)[)\]]?", re.IGNORECASE)
 _UNIT = re.compile(
-    r"|-|1|t|%|[(\[].*[)\]]|[mkµ]?e?V|[munpµ]?[AS]|K|Ry|Ha|[GT]?Hz|cm\W{0,2}[1¹]|1/\w+|deg\w*|°"
+    r"[-–—]*|1|t|%|[(\[].*[)\]]|[mkµ]?e?V|[munpµ]?[AS]|K|Ry|Ha|[GT]?Hz|cm\W{0,2}[1¹]|1/\w+|deg\w*|°"
     r"|a\.? ?u\.?|arb.*|counts.*|cps|.*/s",
     re.IGNORECASE,
 )
@@ -74,6 +74,6 @@ def _units(line: str, dialect: Dialect, row: list[float | None]) -> list[str] | 
 
 def _with_units(names: list[str], units: list[str]) -> list[str]:
     return [
-        name if unit in ("", "-") else f"{name} ({unit.strip('()[]')})"
+        f"{name} ({unit.strip('()[]')})" if unit.strip("-–—") else name
         for name, unit in zip(names, units + [""] * len(names), strict=False)
     ]

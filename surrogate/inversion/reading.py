@@ -139,8 +139,9 @@ def _owner(table: scba.Table, e: int, x: int, y: int) -> int | None:
         return x
     if subject and subject != names[y - 1] and subject in names:
         return names.index(subject) + 1
-    is_named = subject in (names[y - 1], "intensity", "counts", "y", "i") if subject else e == y + 1
-    return y if is_named and same_unit else None
+    is_named = subject in (names[y - 1], "intensity", "counts", "y", "i")
+    is_beside = not subject and (e == y + 1 or (e, y) == (1, 2))
+    return y if (is_named or is_beside) and same_unit else None
 
 
 def _words(name: str) -> str:

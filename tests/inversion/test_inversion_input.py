@@ -44,6 +44,7 @@ def write(folder, header, columns):
         ("energy,counts,temperature", "Eyz", {}, False),
         ("energy,counts,error", "Eye", {"error": "None"}, False),
         ("x,a,a_err,b,b_err", "Ezzye", {"intensity": "B"}, True),
+        ("error,counts,energy", "eyE", {}, True),
         ("Intensity,Binding", "yE", {}, False),
         ("energy,counts,energy_err", "Eye", {}, False),
         ("energy,counts,xerr", "Eye", {}, False),

@@ -54,6 +54,7 @@ NAMED = {
     "units, then comments": "energy\tcounts\neV\ta.u.\ncalibrated\tsample B\n" + rows("\t"),
     "unit as a setting": "Sample\tAg\nScale\teV\nenergy\tcounts\n" + rows("\t"),
     "padded setting": "Name=cut" + "\0" * 20 + "\n" + CSV,
+    "dashes for units": "name,energy,counts\n,-,-\n" + rows(start="a,"),
     "units row": "energy,counts\neV,a.u.\n" + rows(),
     "instrument": "Date\t04.08.2015\t\nX (m)\t-19E-9\t\n\n[DATA]\nenergy\tcounts\n" + rows("\t"),
     "axis in the header": "[Region]\nscale=5 4 3 2 1\n\nenergy counts\n" + rows(" "),
