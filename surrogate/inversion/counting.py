@@ -36,4 +36,7 @@ def find_counting(intensity: Array, error: Array) -> Counting | None:
     if not steps @ changes > _CORRELATION * np.linalg.norm(steps) * np.linalg.norm(changes):
         return None
     gain = float(steps @ changes / (steps @ steps))
-    return Counting(np.interp(np.arange(len(intensity)), counted, variance - gain * y), gain)
+    base = variance - gain * y
+    if (base < -variance / 2).any():
+        return None  # another law, such as a fixed percentage of the intensity
+    return Counting(np.interp(np.arange(len(intensity)), counted, base), gain)

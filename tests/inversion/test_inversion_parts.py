@@ -165,6 +165,13 @@ def test_root_n_errors_are_taken_at_the_fit(gain, subtracted, written):
     np.testing.assert_allclose(curve.noise, gain * np.sqrt(mean), rtol=0.05)
 
 
+def test_errors_of_a_fixed_percentage_stay_as_given():
+    curve, clean = noisy(lambda y: 0.05 * y)
+    error = 0.05 * curve.intensity
+    curve = prepare(Curve(curve.energy, curve.intensity, error), "hole", None, "")
+    np.testing.assert_array_equal(with_estimated_noise(curve, clean, 0).noise, error)
+
+
 def test_errors_that_do_not_follow_the_noise_stay_as_given():
     error = np.random.default_rng(1).uniform(0.1, 0.3, 400)
     curve, clean = noisy(lambda y: error, error=error)
