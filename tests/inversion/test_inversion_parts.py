@@ -169,7 +169,8 @@ def test_errors_of_a_fixed_percentage_stay_as_given():
     curve, clean = noisy(lambda y: 0.05 * y)
     error = 0.05 * curve.intensity
     curve = prepare(Curve(curve.energy, curve.intensity, error), "hole", None, "")
-    np.testing.assert_array_equal(with_estimated_noise(curve, clean, 0).noise, error)
+    noise = with_estimated_noise(curve, clean, 0).noise
+    np.testing.assert_array_equal(noise, np.maximum(error, curve.floor))
 
 
 def test_errors_that_do_not_follow_the_noise_stay_as_given():
