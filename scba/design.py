@@ -12,6 +12,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from scba.support.hashing import mix
 from scba.support.resources import require_memory
 
 from .errors import InputError
@@ -169,14 +170,7 @@ def _shuffled(rows: NDArray, total: int, seed: int) -> NDArray[np.int64]:
     while len(todo):
         left, right = values[todo] >> half, values[todo] & mask
         for key in keys:
-            left, right = right, left ^ (_mixed(right + key) & mask)
+            left, right = right, left ^ (mix(right + key) & mask)
         values[todo] = (left << half) | right
         todo = todo[values[todo] >= total]
     return values.astype(np.int64)
-
-
-def _mixed(x: NDArray) -> NDArray:
-    """Return the SplitMix64 hash of each unsigned 64-bit integer."""
-    x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> 31)

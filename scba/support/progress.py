@@ -1,10 +1,10 @@
-"""Report a sweep's progress on standard error: a bar on a terminal, plain lines in a log."""
+"""Report progress on standard error: a bar on a terminal, plain lines in a log."""
 
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import psutil
 from tqdm import tqdm
@@ -12,30 +12,63 @@ from tqdm import tqdm
 _LAUNCHERS = ("mpirun", "mpiexec", "prterun", "orterun")
 
 
-class Progress:
-    """Count the rows that are safely on disk. Nothing is printed unless `shown`."""
+class Display:
+    """Lines, and at most one `bar`, which closes with the display. Silent unless `shown`."""
 
-    def __init__(self, total: int, done: int, ranks: int, shown: bool) -> None:
-        self._total, self._done, self._shown = total, done, shown and done < total
-        self._start = self._last_line = time.monotonic()
-        self._first: tuple[float, int] | None = None
-        resumed = f", resuming after {done:,}" if done else ""
-        self._print(
-            f"Solving {total - done:,} spectra on {ranks:,} rank{'s' * (ranks > 1)}{resumed}"
-        )
-        self._bar = None
-        if self._shown and _on_terminal():
-            width = None if sys.stderr.isatty() else 80
-            self._bar = tqdm(total=total, initial=done, unit=" spectra", smoothing=0.1, ncols=width)
+    def __init__(self, shown: bool) -> None:
+        self.shown = shown
+        self.on_terminal = shown and _on_terminal()
+        self.bar: tqdm | None = None
+        self._last_line: float | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self.close_bar()
+
+    def say(self, text: str) -> None:
+        """Print one line, above the bar if there is one."""
+        if self.shown:
+            tqdm.write(text, sys.stderr)
+            sys.stderr.flush()
+
+    def open_bar(self, **options: Any) -> tqdm:
+        """Return the bar; if there is none, start one with these options of tqdm's."""
+        if self.bar is None:
+            self.bar = tqdm(ncols=None if sys.stderr.isatty() else 80, **options)
+        return self.bar
+
+    def close_bar(self) -> None:
+        """Finish the bar, if there is one."""
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None
+
+    def line_is_due(self, seconds: float) -> bool:
+        """Return true at the first call, and then at most once in so many `seconds`."""
+        now = time.monotonic()
+        if due := self._last_line is None or now - self._last_line >= seconds:
+            self._last_line = now
+        return due
+
+
+class Progress(Display):
+    """Count the rows of a sweep that are safely on disk."""
+
+    def __init__(self, total: int, done: int, ranks: int, shown: bool) -> None:
+        super().__init__(shown and done < total)
+        self._total, self._done, self._start = total, done, time.monotonic()
+        self._first: tuple[float, int] | None = None
+        resumed = f", resuming after {done:,}" if done else ""
+        self.say(f"Solving {total - done:,} spectra on {ranks:,} rank{'s' * (ranks > 1)}{resumed}")
+        if self.on_terminal:
+            self.open_bar(total=total, initial=done, unit=" spectra", smoothing=0.1)
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
         if self._done < self._total:
-            self._print(
+            self.say(
                 f"Stopped with {self._done:,} of {self._total:,} spectra saved; "
                 "the same command resumes"
             )
@@ -44,21 +77,17 @@ class Progress:
         """Count `count` more rows."""
         self._done += count
         now = time.monotonic()
-        if self._bar is not None:
-            self._bar.update(count)
-        elif self._first is None:
-            self._first = now, self._done  # the rate leaves out the time spent compiling
-        elif now - self._last_line >= min(300, max(5, (now - self._start) / 5)):
-            self._last_line = now
+        if self.bar is not None:
+            self.bar.update(count)
+        elif self.line_is_due(min(300, max(5, (now - self._start) / 5))):
+            if self._first is None:
+                self._first = now, self._done  # the rate leaves out the time spent compiling
+                return
             rate = (self._done - self._first[1]) / (now - self._first[0])
-            self._print(
+            self.say(
                 f"{self._done:,} of {self._total:,} ({self._done / self._total:.0%}), "
                 f"{rate:,.1f} spectra/s, ETA {format_seconds((self._total - self._done) / rate)}"
             )
-
-    def _print(self, text: str) -> None:
-        if self._shown:
-            print(text, file=sys.stderr, flush=True)
 
 
 def format_seconds(seconds: float) -> str:
