@@ -5,9 +5,11 @@ from typing import Any
 
 import click
 
-from .common import Command
+from surrogate.models import catalogue
 
-MODELS = ("poles", "dkl-svgp", "ffnn", "ffnn-large", "knn", "krr")
+from .common import Command, overwrite_option
+
+_NOT_OPTIONS = ("data", "model", "name", "output", "target", "progress", "extrapolate", "self")
 
 
 def _options(ctx: Any, param: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -16,22 +18,44 @@ def _options(ctx: Any, param: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
         name, equals, text = (part.strip() for part in pair.partition("="))
         if not equals:
             raise click.BadParameter(f"expected NAME=VALUE, such as epochs=100; got {pair!r}")
-        try:
-            value = ast.literal_eval(text.capitalize())
-        except (ValueError, SyntaxError):
-            value = text
-        options[name.replace("-", "_")] = value
+        if (name := name.replace("-", "_")) in options:
+            raise click.BadParameter(f"{name} is set twice")
+        options[name] = _literal(text)
     return options
 
 
+def _literal(text: str) -> Any:
+    """Read a number, a list, true, false or none; anything else is text."""
+    try:
+        return ast.literal_eval(text.capitalize() if text.isalpha() else text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
+
+
+def _model(ctx: Any, param: Any, name: str) -> str:
+    return name.lower() if name.lower() in catalogue.BUILT_IN else name
+
+
 @click.command(cls=Command)
-@click.argument("data", type=click.Path())
-@click.option("--model", type=click.Choice(MODELS, case_sensitive=False), default="poles")
+@click.argument("data", type=click.Path(), nargs=-1, required=True)
+@click.option(
+    "--model",
+    default="poles",
+    metavar="NAME",
+    callback=_model,
+    help=f"{', '.join(catalogue.FORWARD)}, or one that an installed package adds.",
+)
 @click.option("-o", "--output", type=click.Path(), default="model.safetensors", help="Model file.")
+@overwrite_option
 @click.option("--target", default="dos", metavar="dos|KX,KY", help="The DOS, or a stored A(k,ω).")
-@click.option("--inverse", is_flag=True, help="Learn the parameters from the spectrum (ffnn, knn).")
-@click.option("--seed", default=0, help="Seed of the 80/10/10 split and of the training.")
-@click.option("--train-fraction", default=1.0, help="Share of the training split to use.")
+@click.option(
+    "--inverse",
+    is_flag=True,
+    help=f"Learn the parameters from the spectrum ({', '.join(catalogue.INVERSE)}).",
+)
+@click.option("--seed", default=0, help="Seed of the training.")
+@click.option("--split-seed", type=int, help="Seed of the 80/10/10 split.  [default: --seed]")
+@click.option("--train-fraction", default=1.0, help="Share of the training and validation rows.")
 @click.option("--config", default="default", help="Named options of the model, such as paper.")
 @click.option("--tune", is_flag=True, help="Search a grid of options on the validation split.")
 @click.option("--epochs", type=int, help="Number of epochs, in place of the model's own.")
@@ -42,7 +66,7 @@ def _options(ctx: Any, param: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
 @click.option("--time-budget", type=float, metavar="SECONDS", help="Shorten training to fit.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 def main(
-    data: str,
+    data: tuple[str, ...],
     model: str,
     output: str,
     target: str,
@@ -51,15 +75,17 @@ def main(
     quiet: bool,
     **choices: Any,
 ) -> None:
-    """Fit a surrogate to DATA, a store or an NPZ file, and print its test error.
+    """Fit a surrogate to DATA, stores or NPZ files of the same settings, and print its test error.
 
     If the fit is killed, the same command resumes it.
     """
     import surrogate
 
     if epochs is not None:
+        if "epochs" in options:
+            raise click.UsageError("give either --epochs or --set epochs=, not both")
         options["epochs"] = epochs
-    if taken := options.keys() & {*choices, "data", "model", "output", "target", "progress"}:
+    if taken := options.keys() & {*choices, *_NOT_OPTIONS}:
         raise click.BadParameter(f"{taken.pop()} is not an option of a model", param_hint="--set")
     fitted = surrogate.fit(
         data, model, target=target, output=output, progress=not quiet, **choices, **options

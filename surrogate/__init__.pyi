@@ -1,8 +1,8 @@
 from . import metrics as metrics
 from .data import Dataset as Dataset
 from .data import Split as Split
-from .evaluation.evaluate import Evaluation as Evaluation
 from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.result import Evaluation as Evaluation
 from .fitting import fit as fit
 from .inversion.curve import Curve as Curve
 from .inversion.fit import invert as invert
@@ -10,10 +10,10 @@ from .inversion.reading import read_curve as read_curve
 from .inversion.result import Inversion as Inversion
 from .loading import load_data as load_data
 from .models.base import Model as Model
-from .models.inverse.scan import Scan as Scan
 from .models.inverse.scan import scan_t as scan_t
 from .models.registry import create as create
 from .models.registry import load as load
+from .models.registry import register as register
 from .plots import plot_predictions as plot_predictions
 from .prediction import write_predictions as write_predictions
 from .training.run import Run as Run

@@ -1,22 +1,30 @@
-"""Spectra with their parameters, the identity of a row, and the split into three parts.
+"""Spectra with their parameters, and the split into three parts.
 
-``params`` is (N, 3), holding (t', t'', J) in units of t, and ``spectra`` is (N, P) on the hole
-energies ``omega``. A ``box`` is (3, 2): the lowest and highest value of each parameter.
+``params`` is (N, D), holding the parameters ``names``, and ``spectra`` is (N, P) on the energies
+``omega``. A ``box`` is (D, 2): the lowest and highest value of each parameter. For the
+Hamiltonian's spectra, all energies are in units of t and ``omega`` is the hole's.
 """
 
 import hashlib
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scba import InputError, Settings
+from scba.hamiltonian import DEFAULTS, PAPERS
+from scba.points import Points, as_real, as_rows
+
+from .keys import needs_fine_keys, row_keys, shuffle
+from .space import is_hamiltonian, named_columns, standard_order
 
 Array = NDArray[Any]
 
-PARAMETERS = ("tp", "tpp", "J")
 MIN_ROWS = 20
 MIN_TRAINING_ROWS = 10
 
@@ -31,11 +39,15 @@ class Dataset:
         The region that the points were drawn from. Where that is not known, ``extent`` is the
         range of the points, and ``box`` is a little wider.
     settings
-        The solver's settings, where the data state them.
+        The solver's settings, with the particle and the broadening, where the data state them.
     k
         The momentum of A(k,ω) in units of π, or None for the DOS.
     qp_energy
-        E(π/2,π/2) of each row, where the data hold it.
+        E(π/2,π/2) of each row, where the data hold it; NaN for a row with no quasiparticle.
+    names, fixed
+        The columns of ``params``, and the values of parameters that are the same in every row.
+    fine_keys
+        Whether rows are told apart by seven digits of each value, and not by six decimals.
     """
 
     params: Array
@@ -46,44 +58,60 @@ class Dataset:
     settings: Settings | None = None
     k: tuple[float, float] | None = None
     qp_energy: Array | None = None
+    names: tuple[str, ...] = PAPERS
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    fine_keys: bool = False
 
     @classmethod
     def from_arrays(
         cls,
-        params: ArrayLike,
+        params: Any,
         spectra: ArrayLike,
         omega: ArrayLike | None = None,
         *,
+        names: Iterable[str] | None = None,
+        fixed: Mapping[str, float] | None = None,
         box: ArrayLike | None = None,
         settings: Settings | None = None,
         k: tuple[float, float] | None = None,
         qp_energy: ArrayLike | None = None,
     ) -> "Dataset":
-        """Check the arrays. ``omega`` defaults to the papers' window, ``box`` to `infer_box`."""
-        x, y = as_rows(params, 3, "params"), as_real(spectra, "the spectra", np.float32)
-        if y.ndim != 2 or len(y) != len(x) or y.shape[1] < 2:
-            raise InputError(
-                f"expected one spectrum for each of the {len(x):,} rows of params; "
-                f"the spectra have shape {y.shape}"
-            )
-        if len(x) == 0:
-            raise InputError("the data hold no finished spectra")
-        w = np.linspace(-6, 6, y.shape[1]) if omega is None else as_real(omega, "the energy grid")
-        if w.shape != y.shape[1:] or not np.all(np.diff(w) > 0):
-            raise InputError(
-                f"the energy grid must be {y.shape[1]} increasing values, one for each column of "
-                f"the spectra; it has shape {w.shape}, from {w.flat[:1]} to {w.flat[-1:]}"
-            )
+        """Check the arrays. ``omega`` defaults to that of `settings`, or to the papers' window.
+
+        `params` is a table with named columns, or rows. Without `names`, three columns are
+        (t′, t″, J), and any other number x1, x2, … The `box` defaults to `infer_box`.
+        """
+        given = named_columns(params, names)
+        names, order = standard_order(given.names)
+        x = np.ascontiguousarray(given.values[:, order])
+        y = _checked_spectra(spectra, len(x))
+        points = Points(x, names, _checked_fixed(fixed or {}, names))
+        if omega is None:
+            omega = settings.omega if settings else np.linspace(-6, 6, y.shape[1])
         energy = None if qp_energy is None else as_real(qp_energy, "qp_energy", finite=False)
         if energy is not None and energy.shape != (len(x),):
             raise InputError(f"qp_energy must have shape ({len(x)},); got {energy.shape}")
         if box is None:
-            extent = np.stack([x.min(axis=0), x.max(axis=0)], axis=1)
-            return cls(x, y, w, infer_box(x), extent, settings, k, energy)
-        extent = as_rows(box, 2, "box")
-        if len(extent) != 3:
-            raise InputError(f"box must hold (low, high) for tp, tpp and J; got {extent.tolist()}")
-        return cls(x, y, w, extent, extent, settings, k, energy)
+            box, extent = infer_box(x), np.stack([x.min(axis=0), x.max(axis=0)], axis=1)
+        else:
+            box = extent = _checked_box(box, given.names)[order]
+        space = names, points.fixed, needs_fine_keys(points)
+        return cls(x, y, _checked_axis(omega, y.shape[1]), box, extent, settings, k, energy, *space)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Dataset"]) -> "Dataset":
+        """Return the rows of all the `parts`, in the smallest box that holds theirs."""
+        first = parts[0]
+        changes: dict[str, Any] = {}
+        for part in parts[1:]:
+            first.require_like(part, "the data to be joined")
+        for name in ("params", "spectra", "qp_energy"):
+            arrays = [getattr(part, name) for part in parts]
+            changes[name] = None if any(a is None for a in arrays) else np.concatenate(arrays)
+        for name in ("box", "extent"):
+            ends = np.hstack([getattr(part, name) for part in parts])
+            changes[name] = np.stack([ends.min(axis=1), ends.max(axis=1)], axis=1)
+        return replace(first, **changes, fine_keys=all(part.fine_keys for part in parts))
 
     def __len__(self) -> int:
         return len(self.params)
@@ -92,10 +120,15 @@ class Dataset:
         energy = None if self.qp_energy is None else self.qp_energy[rows]
         return replace(self, params=self.params[rows], spectra=self.spectra[rows], qp_energy=energy)
 
+    @property
+    def points(self) -> Points:
+        """The parameters with their names, as `scba.spectra` and any model take them."""
+        return Points(self.params, self.names, self.fixed)
+
     @cached_property
     def keys(self) -> Array:
         """The identity of each row, which is the same in whichever file holds that point."""
-        return row_keys(self.params)
+        return row_keys(self.points, self.fine_keys)
 
     @property
     def digest(self) -> str:
@@ -103,10 +136,10 @@ class Dataset:
         return hashlib.sha256(np.unique(self.keys).tobytes()).hexdigest()[:16]
 
     def split(self, seed: int = 0, train_fraction: float = 1.0) -> "Split":
-        """Split 80/10/10 at random, and keep ``train_fraction`` of the training part.
+        """Split 80/10/10 at random; keep ``train_fraction`` of the training and validation parts.
 
         The result depends on the set of points and not on their order. A repeated point counts
-        once. Smaller fractions are subsets of larger ones, with the same validation and test rows.
+        once. Smaller fractions are subsets of larger ones, with the same test rows.
         """
         if not 0 < train_fraction <= 1:
             raise InputError(f"the train fraction must be in (0, 1]; got {train_fraction}")
@@ -118,16 +151,34 @@ class Dataset:
                 f"a train fraction of {train_fraction} leaves {n_train} of {n_pool:,} training "
                 f"spectra; at least {MIN_TRAINING_ROWS} are needed"
             )
-        return Split(self[rows[:n_train]], self[rows[n_pool:n_seen]], self[rows[n_seen:]])
+        n_validation = math.ceil((n_seen - n_pool) * train_fraction - 1e-9)
+        return Split(self[rows[:n_train]], self[rows[n_pool:][:n_validation]], self[rows[n_seen:]])
 
     def shuffled_rows(self, seed: int) -> Array:
         """Return the row of each distinct point, in an order that later versions must keep."""
+        if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
+            raise InputError(f"the seed of the split must be from 0 to 2³² − 1; got {seed}")
         keys, rows = np.unique(self.keys, return_index=True)
         if len(rows) < MIN_ROWS:
             raise InputError(
                 f"too few spectra: {len(rows)} distinct points, and at least {MIN_ROWS} are needed"
             )
-        return rows[np.argsort(_mix(keys ^ _mix(np.array([seed]).astype(np.uint64))))]
+        return rows[shuffle(keys, seed)]
+
+    def require_like(self, other: "Dataset", what: str) -> None:
+        """Refuse spectra that cannot be learned together with these; `what` names the two."""
+        aspects: dict[str, tuple[Any, Any]] = {
+            "parameters": (self.names, other.names),
+            "fixed parameters": (dict(self.fixed), dict(other.fixed)),
+            "momenta": (self.k, other.k),
+        }
+        if self.settings and other.settings:
+            aspects |= {n: (v, vars(other.settings)[n]) for n, v in vars(self.settings).items()}
+        for aspect, (ours, theirs) in aspects.items():
+            if ours != theirs:
+                raise InputError(f"{what} differ in their {aspect}: {ours} and {theirs}")
+        if not np.array_equal(self.omega, other.omega):
+            raise InputError(f"{what} have different energy grids")
 
 
 class Split(NamedTuple):
@@ -138,54 +189,56 @@ class Split(NamedTuple):
     test: Dataset
 
 
-def row_keys(params: Array) -> Array:
-    """Hash each point to 64 bits. Rounding makes float32, float64 and text copies agree."""
-    millionths = np.rint(params.astype(np.float32).astype(np.float64) * 1e6).astype(np.int64)
-    keys = np.zeros(len(params), np.uint64)
-    for column in millionths.astype(np.uint64).T:
-        keys = _mix(keys ^ column)
-    return keys
-
-
-def _mix(z: Array) -> Array:
-    """SplitMix64 (Steele, Lea and Flood, 2014). NumPy's generators may change between versions."""
-    z = z + np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
-
-
 def infer_box(params: Array) -> Array:
     """Return the range of the points, widened on each side by their typical spacing.
 
     Along an axis that is the median gap between distinct values for points on a grid, and the
-    range over the number of points along one side for scattered ones.
+    range over the number of points along one side for scattered ones, as if in at most three
+    dimensions: in more, that spacing would be most of the range.
     """
     low, high = params.min(axis=0), params.max(axis=0)
-    side = len(params) ** (1 / max(int(np.sum(high > low)), 1))
-    spacing = (high - low) / side
-    for axis, column in enumerate(params.T):
-        values = np.unique(column.round(6))
-        if 1 < len(values) <= len(params) / 2:
-            spacing[axis] = np.median(np.diff(values))
+    span = high - low
+    spacing = span / len(params) ** (1 / np.clip(np.count_nonzero(span), 1, 3))
+    for axis in np.flatnonzero(span):
+        values = np.unique(((params[:, axis] - low[axis]) / span[axis]).round(6))
+        if len(values) <= len(params) / 2:
+            spacing[axis] = span[axis] * np.median(np.diff(values))
     return np.stack([low - spacing, high + spacing], axis=1)
 
 
-def as_real(values: ArrayLike, what: str, dtype: type = np.float64, finite: bool = True) -> Array:
-    """Convert to a contiguous array of real numbers, or say why that cannot be done."""
-    try:
-        array: Array = np.asarray(values).astype(dtype, order="C", casting="same_kind", copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be an array of real numbers ({error})") from error
-    if finite and not np.isfinite(array).all():
-        row = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]
-        raise InputError(f"found NaN or infinity in {what}, first at index {row}")
-    return array
+def _checked_spectra(spectra: ArrayLike, count: int) -> Array:
+    with np.errstate(over="ignore"):  # beyond float32 is refused as infinite
+        y = as_real(spectra, "the spectra", np.float32)
+    if y.ndim != 2 or len(y) != count or y.shape[1] < 2:
+        raise InputError(
+            f"expected one spectrum for each of the {count:,} rows of params; "
+            f"the spectra have shape {y.shape}"
+        )
+    if count == 0:
+        raise InputError("the data hold no finished spectra")
+    return y
 
 
-def as_rows(values: ArrayLike, width: int, what: str, dtype: type = np.float64) -> Array:
-    """Convert to a finite (N, width) array; one row may be given alone."""
-    array = as_real(values, what, dtype)
-    if array.ndim not in (1, 2) or array.shape[-1] != width:
-        raise InputError(f"{what} must have shape (N, {width}); got {array.shape}")
-    return array.reshape(-1, width)
+def _checked_axis(omega: ArrayLike, size: int) -> Array:
+    w = as_real(omega, "the energy grid")
+    if w.shape != (size,) or not np.all(np.diff(w) > 0):
+        raise InputError(
+            f"the energy grid must be {size} increasing values, one for each column of "
+            f"the spectra; it has shape {w.shape}, from {w.flat[:1]} to {w.flat[-1:]}"
+        )
+    return w
+
+
+def _checked_box(box: ArrayLike, names: tuple[str, ...]) -> Array:
+    ends = as_rows(box, 2, "box")
+    if len(ends) != len(names) or (ends[:, 0] > ends[:, 1]).any():
+        raise InputError(f"box must hold (low, high) for {', '.join(names)}; got {ends.tolist()}")
+    return ends
+
+
+def _checked_fixed(fixed: Mapping[str, float], names: tuple[str, ...]) -> dict[str, float]:
+    defaults = DEFAULTS if is_hamiltonian(names) else {}
+    for name, value in fixed.items():
+        if name in names or (defaults and name not in defaults) or as_real(value, name).ndim:
+            raise InputError(f"fixed takes one number for each further parameter; got {name!r}")
+    return {name: float(value) for name, value in fixed.items() if value != defaults.get(name)}

@@ -2,29 +2,33 @@
 
 import itertools
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from scba import InputError
-from scba.support.outputs import check_output
+from scba.support.lock import hold_output
+from scba.support.outputs import check_output, text_kind
 
-from .data import Dataset
-from .loading import Target, load_data
+from . import labels
+from .data import Dataset, Split
+from .loading import Sources, Target, as_paths, load_data
 from .metrics import error_scores
-from .models import modelfile
-from .models.base import Model
+from .models import catalogue, modelfile
+from .models.estimator import Estimator
 from .models.registry import create
 from .training.log import Progress
 from .training.run import Run
 
-_CHECKPOINTS = "[0-9a-f]" * 16  # the folders that `Model.fit` names
+_CHECKPOINTS = "[0-9a-f]" * 16  # the folders that `Estimator.fit` names
+_LOG = text_kind("the log of a fit", r'\{(?=[^\n]*"stage": )(?=[^\n]*"epoch": )')
 
 
 def fit(
-    data: Dataset | str | PathLike[str],
+    data: Dataset | Sources,
     model: str = "poles",
     *,
     target: Target = "dos",
@@ -32,13 +36,15 @@ def fit(
     config: str = "default",
     tune: bool = False,
     seed: int = 0,
+    split_seed: int | None = None,
     train_fraction: float = 1.0,
     device: str = "auto",
     time_budget: float | None = None,
     output: str | PathLike[str] | None = None,
+    overwrite: bool = False,
     progress: bool = False,
     **options: Any,
-) -> Model:
+) -> Any:
     """Split the data 80/10/10 and fit a model. The test part is left for `evaluate`.
 
     Parameters
@@ -52,44 +58,57 @@ def fit(
     tune
         Try the model's ``tuning_grid``, and keep the best on the validation split. Options that
         are given stay fixed, and the trials share the time budget.
-    seed, train_fraction
-        The arguments of `Dataset.split`. The seed also fixes the training.
-    output
+    seed
+        Fixes the training.
+    split_seed, train_fraction
+        The arguments of `Dataset.split`. The split's seed defaults to `seed`.
+    output, overwrite
         Save the model there, and its epoch log beside it. If the fit is killed, the same call
-        resumes it.
+        resumes it. They replace an earlier model and log, or with `overwrite` other files too.
     """
-    if inverse and model not in ("ffnn", "knn"):
-        raise InputError(f"the inverse models are ffnn and knn; got {model}")
-    candidates = _candidates(f"inverse-{model}" if inverse else model, config, options, tune)
-    run = Run(seed, device, time_budget and time_budget / len(candidates))
-    log, checkpoint = _companions(output, None if isinstance(data, Dataset) else data)
-    if not isinstance(data, Dataset):
-        data = load_data(data, target)
-    elif target != "dos":
+    if inverse and model not in catalogue.INVERSE:
+        raise InputError(f"the inverse models are {' and '.join(catalogue.INVERSE)}; got {model}")
+    if isinstance(data, Dataset) and target != "dos":
         raise InputError("a Dataset already has its target; give target to load_data")
-    data = candidates[0].select(data)
-    train, validation, test = data.split(seed, train_fraction)
-    with Progress(progress, log) as display:
-        name = candidates[0].name
-        display.say(
-            f"Fitting {name} on {len(train):,} spectra, with {len(validation):,} for validation "
-            f"and {len(test):,} for the test"
-        )
-        if not candidates[0].iterative and (time_budget or device not in ("auto", "cpu")):
-            display.say(f"{name} is fitted in one step on the CPU: no budget or device applies")
+    candidates = _candidates(catalogue.INVERSE_PREFIX * inverse + model, config, options, tune)
+    run = Run(seed, device, time_budget and time_budget / len(candidates))
+    split_seed = seed if split_seed is None else split_seed
+    sources = [] if isinstance(data, Dataset) else as_paths(data)
+    with (
+        _companions(output, sources, overwrite, candidates[0].iterative) as (log, checkpoint),
+        Progress(progress, log) as display,
+    ):
+        whole = data if isinstance(data, Dataset) else load_data(data, target)
+        chosen = candidates[0].select(whole)
+        split = chosen.split(split_seed, train_fraction)
+        for line in candidates[0].left_out(whole) + _plan(candidates[0], split, run):
+            display.say(line)
         run = replace(run, checkpoint=checkpoint, on_epoch=display.epoch)
         if len(candidates) == 1:
-            best = candidates[0].fit(train, validation=validation, run=run)
+            best = candidates[0].fit(split.train, validation=split.validation, run=run)
         else:
-            best = _best_of(candidates, train, validation, run, display)
-    best.info = replace(best.info, data_digest=data.digest)
-    if output and checkpoint:
-        best.save(output)
-        _remove_checkpoints(checkpoint)
+            best = _best_of(candidates, split.train, split.validation, run, display)
+        best.info = replace(best.info, data_digest=chosen.digest, split_seed=split_seed)
+        if output:
+            best.save(output, overwrite)
+        if checkpoint:
+            _remove_checkpoints(checkpoint)
     return best
 
 
-def _candidates(name: str, config: str, options: dict[str, Any], tune: bool) -> list[Model]:
+def _plan(model: Estimator, split: Split, run: Run) -> list[str]:
+    train, validation, test = map(len, split)
+    lines = [
+        f"Fitting {model.name} to {labels.described(split.train)}",
+        f"It sees {train + validation:,} spectra over {', '.join(split.train.names)}: {train:,} "
+        f"for training and {validation:,} for validation. {test:,} more are kept for the test",
+    ]
+    if not model.iterative and (run.time_budget or run.device not in ("auto", "cpu")):
+        lines.append(f"{model.name} is fitted in one step on the CPU: no budget or device applies")
+    return lines
+
+
+def _candidates(name: str, config: str, options: dict[str, Any], tune: bool) -> list[Estimator]:
     model = create(name, config, **options)
     if not tune:
         return [model]
@@ -101,13 +120,13 @@ def _candidates(name: str, config: str, options: dict[str, Any], tune: bool) -> 
 
 
 def _best_of(
-    candidates: list[Model], train: Dataset, validation: Dataset, run: Run, display: Progress
-) -> Model:
+    candidates: list[Estimator], train: Dataset, validation: Dataset, run: Run, display: Progress
+) -> Estimator:
     best, lowest, seconds = candidates[0], math.inf, 0.0
     while candidates:  # popped, so that only the best so far stays in memory
         model = candidates.pop(0).fit(train, validation=validation, run=run)
         inputs, truth = model.pairs(validation)
-        error = error_scores(truth, model.predict(inputs, extrapolate=True))["mean_rmse"]
+        error = error_scores(truth, model.predict_anywhere(inputs))["mean_rmse"]
         display.say(f"{_trial(model)}: validation mean row-RMSE {error:.4g}")
         seconds += model.info.training_seconds
         if error < lowest:
@@ -117,24 +136,30 @@ def _best_of(
     return best
 
 
-def _trial(model: Model) -> str:
+def _trial(model: Estimator) -> str:
     return ", ".join(f"{key}={asdict(model.options)[key]}" for key in model.tuning_grid)
 
 
+@contextmanager
 def _companions(
-    output: str | PathLike[str] | None, source: str | PathLike[str] | None
-) -> tuple[Path | None, Path | None]:
-    """Check the output before any work, and name its epoch log and its checkpoint folder."""
+    output: str | PathLike[str] | None, sources: list[Path], overwrite: bool, iterative: bool
+) -> Iterator[tuple[Path | None, Path | None]]:
+    """Check and hold the output before any work, and yield its epoch log and checkpoint folder."""
     if output is None:
-        return None, None
-    path = check_output(output, [source])
-    if path.exists() and path.stat().st_size and not modelfile.is_model(path):
-        raise InputError(f"{path} exists and is not a model file; choose another output name")
-    return check_output(f"{path}.log.jsonl", [source]), Path(f"{path}.checkpoints")
+        yield None, None
+        return
+    with hold_output(output, sources, kind=modelfile.MODEL, overwrite=overwrite, run="fit") as path:
+        if not iterative or (path.exists() and not path.is_file()):
+            yield None, None
+            return
+        log = check_output(f"{path}.log.jsonl", sources, kind=_LOG, overwrite=overwrite)
+        if (folder := Path(f"{path}.checkpoints")).exists() and not folder.is_dir():
+            raise InputError(f"the fit needs the folder {folder}, which is a file; rename it")
+        yield log, folder
 
 
 def _remove_checkpoints(folder: Path) -> None:
-    for file in folder.glob(f"{_CHECKPOINTS}/*.pt"):
+    for file in folder.glob(f"{_CHECKPOINTS}/*"):
         file.unlink()
     for emptied in [*folder.glob(_CHECKPOINTS), folder]:
         with suppress(OSError):

@@ -1,10 +1,13 @@
-"""Read training data from a store, or from an NPZ file in the authors' layout."""
+"""Read training data from stores, or from NPZ files in the authors' layout."""
 
 import zipfile
 import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,16 +17,38 @@ from scba import InputError
 from .data import Array, Dataset
 
 Target = str | tuple[float, float]
+Sources = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 _SAME_MOMENTUM = 1e-4
+_AXIS_NAMES = ("w", "omega", "energy", "energies")
+_MAX_AXIS_BYTES = 2**24
 
 
-def load_data(path: str | PathLike[str], target: Target = "dos") -> Dataset:
-    """Read the finished rows of a store, or an NPZ file with ``params``, ``dos`` and maybe ``W``.
+def load_data(path: Sources, target: Target = "dos") -> Dataset:
+    """Read the finished rows of a store, or an NPZ file, or a list of either.
 
-    `target` is ``"dos"``, or a momentum (kx, ky) in units of π at which the store holds A(k,ω).
+    An NPZ file holds ``params`` and ``dos``, and may hold ``names`` and the energies ``omega``
+    or ``W``. Several files must agree in their settings, energies and parameters. `target` is
+    ``"dos"``, or a momentum (kx, ky) in units of π at which the stores hold A(k,ω).
     """
-    path, k = Path(path), _momentum(target)
+    paths, k = as_paths(path), _momentum(target)
+    first, *others = (_from_file(path, k) for path in paths)
+    for other_path, other in zip(paths[1:], others, strict=True):
+        first.require_like(other, f"{paths[0]} and {other_path}")
+        if bool(first.settings) != bool(other.settings):
+            raise InputError(f"only one of {paths[0]} and {other_path} states its solver settings")
+    return Dataset.joined([first, *others]) if others else first
+
+
+def as_paths(sources: Sources) -> list[Path]:
+    """Return the one or several files as a list."""
+    listed: Any = sources if isinstance(sources, list | tuple) else [sources]
+    if not (listed and all(isinstance(path, str | PathLike) for path in listed)):
+        raise InputError("the data must be a Dataset, the name of a file, or a list of names")
+    return [Path(path) for path in listed]
+
+
+def _from_file(path: Path, k: tuple[float, float] | None) -> Dataset:
     if not path.is_file():
         raise InputError(f"there is no data file {path}")
     if scba.is_store(path) or not (path.suffix.lower() == ".npz" or zipfile.is_zipfile(path)):
@@ -54,6 +79,8 @@ def _from_store(store: scba.Store, k: tuple[float, float] | None) -> Dataset:
         rows.params,
         rows.dos if column is None else rows.spectral_function[:, column],
         store.omega,
+        names=rows.names,
+        fixed=rows.fixed,
         settings=store.settings,
         k=None if column is None else tuple(store.k[column].tolist()),
         qp_energy=rows.qp_energy,
@@ -75,18 +102,59 @@ def _column(store: scba.Store, k: tuple[float, float]) -> int:
 
 
 def _from_npz(path: Path) -> Dataset:
+    arrays = _read_npz(path)
+    if "params" not in arrays or "dos" not in arrays:
+        raise InputError(
+            f"{path} must hold params and dos; it has {', '.join(arrays) or 'nothing'}"
+        )
+    omega, spectra = _axis(path, arrays), arrays["dos"]
+    if omega is not None and spectra.ndim == 2 and _is_monotonic(omega) and omega[0] > omega[-1]:
+        omega, spectra = omega[::-1], spectra[:, ::-1]
+    names = arrays["names"].astype(str).ravel().tolist() if "names" in arrays else None
+    return Dataset.from_arrays(
+        arrays["params"], spectra, omega, names=names, qp_energy=arrays.get("qp_energy")
+    )
+
+
+def _read_npz(path: Path) -> dict[str, Array]:
+    """Read the arrays that are used, and the others that are small enough to be an axis."""
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not an NPZ file, or is cut short")
+    arrays = {}
     try:
         with np.load(path, allow_pickle=False) as file:
-            names = file.files
-            wanted = [name for name in ("params", "dos", "W", "qp_energy") if name in names]
-            arrays: dict[str, Array] = {name: file[name] for name in wanted}
+            for member in file.zip.infolist():
+                name = member.filename.removesuffix(".npy")
+                if name.lower() in ("params", "dos", "names", "qp_energy", *_AXIS_NAMES):
+                    arrays[name if name.lower() in _AXIS_NAMES else name.lower()] = file[name]
+                elif member.file_size <= _MAX_AXIS_BYTES:
+                    with suppress(ValueError):  # pickled, and not needed
+                        arrays[name] = file[name]
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} cannot be read as plain arrays: {error}") from error
-    if "params" not in arrays or "dos" not in arrays:
-        raise InputError(f"{path} must hold params and dos; it has {', '.join(names) or 'nothing'}")
-    omega = np.ravel(arrays["W"]) if "W" in arrays else None
-    return Dataset.from_arrays(
-        arrays["params"], arrays["dos"], omega, qp_energy=arrays.get("qp_energy")
-    )
+        raise InputError(
+            f"{path} cannot be read as plain arrays of numbers or text: {error}"
+        ) from error
+    return {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def _axis(path: Path, arrays: dict[str, Array]) -> Array | None:
+    """Return the energies, or None if nothing in the file could be them."""
+    if named := [name for name in arrays if name.lower() in _AXIS_NAMES]:
+        first, *others = (arrays[name].ravel() for name in named)
+        if not all(np.array_equal(first, other) for other in others):
+            raise InputError(f"{path} has different energies in {' and '.join(named)}; keep one")
+        return first
+    for name in arrays.keys() - {"params", "dos", "qp_energy"}:
+        values = arrays[name].ravel()
+        if values.shape == arrays["dos"].shape[1:] and _is_monotonic(values):
+            raise InputError(
+                f"{path} has no array omega or W, and {name} looks like its energies; save the "
+                "energies as omega"
+            )
+    return None
+
+
+def _is_monotonic(values: Array) -> bool:
+    if values.dtype.kind not in "fiu" or len(values) < 2:
+        return False
+    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .data import Array
-from .models.calibration import Z
 
+Z = 1.959964  # mean ± Z std is a 95% interval
+LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 TOP_PEAKS = 5
-_EPSILON = 1e-12
+_EPSILON = 1e-40  # below any spectrum that float32 holds
 
 
 class Peaks(NamedTuple):
@@ -41,7 +42,7 @@ def matched_peaks(spectra: Array, omega: Array, position: Array, top: int = TOP_
     padded = np.pad(spectra, ((0, 0), (1, 1)), constant_values=-np.inf)
     heights = np.where((spectra > padded[:, :-2]) & (spectra >= padded[:, 2:]), spectra, -np.inf)
     rows, highest = np.arange(len(spectra)), np.argsort(-heights, axis=1, kind="stable")[:, :top]
-    distance = np.abs(omega[highest] - position[:, None]).round(9)
+    distance = (np.abs(omega[highest] - position[:, None]) / np.ptp(omega)).round(9)
     distance[heights[rows[:, None], highest] == -np.inf] = np.inf
     column = highest[rows, distance.argmin(axis=1)]
     return Peaks(omega[column], spectra[rows, column])
@@ -84,6 +85,15 @@ def interval_scores(truth: Array, mean: Array, std: Array) -> dict[str, float | 
         "coverage_at_peak": float(inside[np.arange(len(truth)), truth.argmax(axis=1)].mean()),
         "spearman": pearson(rankdata(row_rmse(truth, mean)), rankdata(_row_rms(std))),
     }
+
+
+def calibration_curve(truth: Array, mean: Array, std: Array) -> dict[str, list[float]]:
+    """Return the share of values that the Gaussian interval of each of `LEVELS` holds."""
+    from scipy.special import ndtri
+
+    error = np.abs(mean - truth)
+    held = [float(np.mean(error <= float(ndtri((1 + level) / 2)) * std)) for level in LEVELS]
+    return {"level": list(LEVELS), "coverage": held}
 
 
 def error_scores(truth: Array, predicted: Array) -> dict[str, float]:

@@ -14,7 +14,7 @@ import scba
 from scba import InputError
 from scba.support.outputs import atomic_output, check_output, require_disk
 
-from .data import Array, as_rows
+from .data import Array
 from .models import modelfile
 from .models.base import Model
 
@@ -74,8 +74,7 @@ def write_predictions(
     if modelfile.is_model(path):
         raise InputError(f"{path} is a model file; choose another output name")
     if not isinstance(points, scba.Design):
-        params = as_rows(points, 3, "the parameters (tp, tpp, J)")
-        points = scba.Design("listed points", len(params), lambda: iter([params]))
+        points = model_design(model, points)
     if not len(points):
         raise InputError("there are no points to predict at")
     omega = model.view(**view).omega
@@ -89,9 +88,14 @@ def write_predictions(
     (_write_csv if csv else _write_store)(path, request)
 
 
+def model_design(model: Model, points: Any) -> scba.Design:
+    """Return the points as a design."""
+    return scba.as_design(points)
+
+
 def require_forward(model: Model) -> None:
     """Refuse an inverse model where spectra are wanted."""
-    if model.inverse:
+    if not isinstance(model, Model):
         raise InputError(
             f"{model.name} predicts parameters, not spectra; use it with surrogate-evaluate, "
             "or from Python"

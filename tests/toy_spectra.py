@@ -6,12 +6,13 @@ import numpy as np
 
 import scba
 import surrogate
+from surrogate.models.error_bars import ModelWithErrorBars
 
 OMEGA = np.linspace(-6, 6, 41)
 
 
 def formula(params, omega=OMEGA):
-    tp, tpp, J = np.asarray(params, float).T[..., None]
+    tp, tpp, J = np.asarray(params, float).T[:3, ..., None]
     return 1 / ((omega + 2 - J - tp) ** 2 + 1) + (0.5 + tpp / 2) / ((omega - 2 * J) ** 2 + 1)
 
 
@@ -34,10 +35,10 @@ def write_store(path, design, settings=None):
     return path
 
 
-class Exact(surrogate.Model):
+class Exact(ModelWithErrorBars):
     """Predicts the formula on any energies, and claims a deviation of 1 everywhere."""
 
-    name, has_std, continuous = "exact", True, True
+    name, continuous = "exact", True
 
     def _fit(self, train, validation, run):
         return {}

@@ -7,14 +7,16 @@ from scipy.spatial import KDTree
 
 from scba import InputError
 from surrogate.data import Array, Dataset
+from surrogate.space import MAX_PARAMETERS
 from surrogate.training.run import Run
 
 from .base import Model, View
+from .estimator import Estimator
 from .options import require_positive
 from .standardise import standardiser
 
 
-class Knn(Model):
+class Neighbours(Estimator):
     """Weights d^(−power), where d is the Minkowski p-distance between standardised inputs."""
 
     @dataclass(frozen=True)
@@ -29,13 +31,6 @@ class Knn(Model):
             if self.p < 1:
                 raise InputError(f"the Minkowski p must be 1 or more; got {self.p}")
 
-    name = "knn"
-    configs = {
-        "default": {},
-        "paper": {"neighbours": 4, "p": 1.75, "power": 1.0},
-        "paper-full": {"neighbours": 6, "power": 4.0},
-    }
-    tuning_grid = {"neighbours": (4, 6, 8, 10), "p": (1.75, 2.0), "power": (1.0, 3.0, 4.0)}
     iterative = False
     block_rows = 256
 
@@ -53,7 +48,8 @@ class Knn(Model):
         self._known = self.arrays["x"] / self.arrays["x_scale"]
         self._squares = np.einsum("ij,ij->i", self._known, self._known)
         # Among spectra a tree prunes little, and one matrix product is several times faster.
-        self._tree = None if self.inverse and self.options.p == 2 else KDTree(self._known)
+        wide = self._known.shape[1] > MAX_PARAMETERS and self.options.p == 2
+        self._tree = None if wide else KDTree(self._known)
 
     def _nearest(self, x: Array) -> tuple[Array, Array]:
         count = self.options.neighbours
@@ -62,10 +58,25 @@ class Knn(Model):
         rows = np.argpartition(self._squares - (2 * x) @ self._known.T, count - 1)[:, :count]
         return np.linalg.norm(self._known[rows] - x[:, None], axis=2), rows
 
-    def _predict(self, x: Array, view: View) -> Array:
+    def _regress(self, x: Array) -> Array:
         distance, rows = self._nearest(x / self.arrays["x_scale"])
         # Relative to the nearest, so that an exact hit takes all the weight without overflow.
         distance = np.maximum(distance, 1e-100)
         weights = (distance.min(axis=1, keepdims=True) / distance) ** self.options.power
         weights /= weights.sum(axis=1, keepdims=True)
         return (weights.astype(np.float32)[:, None, :] @ self.arrays["y"][rows])[:, 0]
+
+
+class Knn(Neighbours, Model):
+    """The weighted mean of the spectra at the nearest points."""
+
+    name = "knn"
+    configs = {
+        "default": {},
+        "paper": {"neighbours": 4, "p": 1.75, "power": 1.0},
+        "paper-full": {"neighbours": 6, "power": 4.0},
+    }
+    tuning_grid = {"neighbours": (4, 6, 8, 10), "p": (1.75, 2.0), "power": (1.0, 3.0, 4.0)}
+
+    def _predict(self, x: Array, view: View) -> Array:
+        return self._regress(x)

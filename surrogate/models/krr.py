@@ -1,5 +1,6 @@
 """Kernel ridge regression: f(x) = k(x, X) (K + λI)⁻¹ Y, with k = exp(−γ |x − x'|²)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,26 +18,30 @@ from .options import require_positive
 from .standardise import standardiser
 
 MAX_ROWS = 40_000  # LAPACK's 32-bit indices end at 46,340 rows
+_PAPERS_GAMMA = 1.7
 _RIDGES = (1e-6, 3e-5, 1e-3, 3e-2, 1.0)
+
+_Trial = tuple[float, dict[str, Array]]  # the validation error, and the arrays
 
 
 class Krr(Model):
     """The Gaussian kernel on standardised parameters, with the γ of Jantre et al.
 
     Their ridge of 1e-6 suits 10,000 spectra, and oscillates wildly on a few hundred. Unless a
-    ridge is given, it rises from there for as long as the validation error falls.
+    ridge is given, it rises from there for as long as the validation error falls. Their γ
+    suits three parameters. With more, the points lie so far apart that γ falls in the same way.
     """
 
     @dataclass(frozen=True)
     class Options:
-        gamma: float = 1.7
+        gamma: float | None = None
         ridge: float | None = None
 
         def __post_init__(self) -> None:
             require_positive(self)
 
     name = "krr"
-    configs = {"default": {}, "paper": {"ridge": 1e-6}}
+    configs = {"default": {}, "paper": {"gamma": _PAPERS_GAMMA, "ridge": 1e-6}}
     tuning_grid = {"gamma": (0.4, 0.8, 1.7, 3.4)}
     iterative = False
     block_rows = 256
@@ -44,16 +49,19 @@ class Krr(Model):
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
         _require_room(*train.spectra.shape)
         mean, scale = standardiser(train.params)
-        self.arrays = {"x": (train.params - mean) / scale, "x_mean": mean, "x_scale": scale}
-        best, lowest = self.arrays, np.inf
-        for ridge in [self.options.ridge] if self.options.ridge else _RIDGES:
-            self.arrays = best | {"dual": self._solve(train, ridge), "ridge": np.array(ridge)}
-            predicted = self.predict(validation.params, extrapolate=True)
-            error = row_rmse(validation.spectra, predicted).mean()
-            if error >= lowest:
-                break
-            best, lowest = self.arrays, error
-        return best
+        inputs = {"x": (train.params - mean) / scale, "x_mean": mean, "x_scale": scale}
+
+        def fitted(gamma: float, ridge: float) -> _Trial:
+            self.arrays = inputs | {"gamma": np.array(gamma), "ridge": np.array(ridge)}
+            self.arrays["dual"] = self._solve(train, ridge)
+            [predicted] = self._in_blocks(validation.params, View(self.omega), False)
+            return row_rmse(validation.spectra, predicted).mean(), self.arrays
+
+        count = np.count_nonzero(self.varies)
+        papers = [_PAPERS_GAMMA] if count <= 3 else _PAPERS_GAMMA * 3 / count / 4.0 ** np.arange(5)
+        gammas = [self.options.gamma] if self.options.gamma else papers
+        ridges = [self.options.ridge] if self.options.ridge else _RIDGES
+        return _descend(_descend(fitted(g, ridge) for ridge in ridges) for g in gammas)[1]
 
     def _solve(self, train: Dataset, ridge: float) -> Array:
         gram = self._kernel(self.arrays["x"], self.arrays["x"])
@@ -74,8 +82,18 @@ class Krr(Model):
 
     def _kernel(self, a: Array, b: Array) -> Array:
         kernel = cdist(a, b, "sqeuclidean")
-        kernel *= -self.options.gamma
+        kernel *= -self.arrays.get("gamma", np.array(self.options.gamma))
         return np.exp(kernel, out=kernel)
+
+
+def _descend(trials: Iterator[_Trial]) -> _Trial:
+    """Return the last of the trials before the error rises, and make no more."""
+    best = next(trials)
+    for trial in trials:
+        if trial[0] >= best[0]:
+            break
+        best = trial
+    return best
 
 
 def _require_room(n_rows: int, n_energies: int) -> None:

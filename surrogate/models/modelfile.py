@@ -12,48 +12,14 @@ import safetensors
 import safetensors.numpy
 
 from scba import InputError, Settings
-from scba.support.outputs import atomic_output
-from surrogate.data import Array, Dataset
+from scba.support.outputs import Kind, atomic_output
+from surrogate.data import Array
 
-FORMAT_VERSION = 1
+from .info import Info
+
+FORMAT_VERSION = 2
 _HEADER_KEY = "scba-surrogate"
 _INFO_ARRAYS = ("omega", "box", "extent", "train_keys", "validation_keys", "calibration")
-
-
-@dataclass(frozen=True, eq=False)
-class Info:
-    """What a fitted model knows of its data and its training.
-
-    Attributes
-    ----------
-    omega, box, extent, settings, k
-        As in the `Dataset` that it was fitted on.
-    train_keys, validation_keys
-        `Dataset.keys` of the rows that it has seen.
-    calibration
-        The table that scales its deviations; empty if it has none.
-    data_digest
-        `Dataset.digest` of the set that was split, if the split was made by `surrogate.fit`.
-    """
-
-    omega: Array
-    box: Array
-    extent: Array
-    settings: Settings | None
-    k: tuple[float, float] | None
-    train_keys: Array
-    validation_keys: Array
-    calibration: Array
-    seed: int
-    training_seconds: float = 0.0
-    data_digest: str | None = None
-
-    @classmethod
-    def describing(cls, train: Dataset, validation: Dataset, seed: int) -> "Info":
-        """Return what is known before training."""
-        source = train.omega, train.box, train.extent, train.settings, train.k
-        seen = np.sort(train.keys), np.sort(validation.keys)
-        return cls(*source, *seen, calibration=np.empty((2, 0)), seed=seed)
 
 
 @dataclass(frozen=True)
@@ -64,9 +30,10 @@ class Contents:
     options: dict[str, Any]
     info: Info
     arrays: dict[str, Array]
+    version: int = FORMAT_VERSION
 
 
-def write(path: str | PathLike[str], contents: Contents) -> None:
+def write(path: str | PathLike[str], contents: Contents, overwrite: bool = False) -> None:
     """Write the file whole or not at all."""
     info = asdict(contents.info)
     arrays = {f"info/{name}": info.pop(name) for name in _INFO_ARRAYS}
@@ -78,10 +45,10 @@ def write(path: str | PathLike[str], contents: Contents) -> None:
         "model": contents.model,
         "options": contents.options,
         "info": info,
-        "crc32": _checksum(arrays),
     }
-    text = json.dumps(header, default=lambda scalar: scalar.item())
-    with atomic_output(path) as temporary:
+    header = json.loads(json.dumps(header, default=lambda scalar: scalar.item()))
+    text = json.dumps(header | {"crc32": _checksum(header, arrays)})
+    with atomic_output(path, kind=MODEL, overwrite=overwrite) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, {_HEADER_KEY: text}))
 
 
@@ -97,14 +64,30 @@ def read(path: str | PathLike[str]) -> Contents:
                     f"{path} is a safetensors file, but surrogate-fit did not write it"
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        return _unpack(path, json.loads(text), arrays)
+    except (TypeError, AttributeError) as error:
+        raise damaged(path, f"an array has a type that no model uses ({error})") from error
     except safetensors.SafetensorError as error:
         raise InputError(
             f"{path} is not a model file, or is cut short ({error}). Models are the safetensors "
             "files that surrogate-fit writes; pickles are never loaded"
         ) from error
-    except (KeyError, TypeError, json.JSONDecodeError) as error:
-        raise InputError(f"{path} is damaged: its header is not valid ({error})") from error
+    try:
+        header = json.loads(text)
+        if (version := header["format_version"]) <= FORMAT_VERSION:
+            return _unpack(header, arrays)
+    except InputError as error:
+        raise damaged(path, str(error)) from error
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as e:
+        raise damaged(path, f"its header is not valid ({e})") from e
+    raise InputError(
+        f"{path} has format version {version}, and this program reads up to {FORMAT_VERSION}; "
+        "upgrade scba-surrogate"
+    )
+
+
+def damaged(path: object, cause: str) -> InputError:
+    """Return the refusal of a file that is not as it was written."""
+    return InputError(f"{path} is damaged: {cause}. Restore it from a copy, or fit it again")
 
 
 def is_model(path: str | PathLike[str]) -> bool:
@@ -116,6 +99,9 @@ def is_model(path: str | PathLike[str]) -> bool:
         return False
 
 
+MODEL = Kind("a model file", is_model)
+
+
 def require_finite(arrays: dict[str, Array]) -> None:
     """Refuse a model that holds a NaN or an infinity."""
     for name, array in arrays.items():
@@ -123,23 +109,32 @@ def require_finite(arrays: dict[str, Array]) -> None:
             raise InputError(f"the fit failed: {name} holds NaN or infinity, so nothing is saved")
 
 
-def _unpack(path: object, header: dict[str, Any], arrays: dict[str, Array]) -> Contents:
-    if header["format_version"] != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {header['format_version']}, and this program reads "
-            f"version {FORMAT_VERSION}; upgrade scba-surrogate"
-        )
-    if header["crc32"] != _checksum(arrays):
-        raise InputError(f"{path} is damaged: its arrays do not match their checksum")
-    info = header["info"] | {name: arrays.pop(f"info/{name}") for name in _INFO_ARRAYS}
-    info["settings"] = info["settings"] and Settings(**info["settings"])
-    info["k"] = info["k"] and tuple(info["k"])
+def _unpack(header: dict[str, Any], arrays: dict[str, Array]) -> Contents:
+    if (version := header["format_version"]) not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"there is no format version {version}")
+    if header.pop("crc32") != _checksum(header, arrays):
+        raise InputError("its contents do not match their checksum")
+    fields = {"split_seed": header["info"]["seed"]} | header["info"]
+    fields |= {name: arrays.pop(f"info/{name}") for name in _INFO_ARRAYS}
+    for name, kind in (
+        ("settings", lambda given: Settings(**given)),
+        ("k", tuple),
+        ("names", tuple),
+    ):
+        if fields.get(name) is not None:
+            fields[name] = kind(fields[name])
+    info = Info(**fields)
+    if faults := info.faults():
+        raise InputError(f"what it records of its {faults[0]} is not valid")
     weights = {name.removeprefix("model/"): array for name, array in arrays.items()}
-    return Contents(header["model"], header["options"], Info(**info), weights)
+    return Contents(str(header["model"]), {**header["options"]}, info, weights, version)
 
 
-def _checksum(arrays: dict[str, Array]) -> int:
-    crc = 0
+def _checksum(header: dict[str, Any], arrays: dict[str, Array]) -> int:
+    """Cover the header, and each array's name, type, shape and bytes; format 1, only the bytes."""
+    layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
+    described = json.dumps([header, layout], sort_keys=True).encode()
+    crc = zlib.crc32(described) if header["format_version"] > 1 else 0
     for name in sorted(arrays):
-        crc = zlib.crc32(arrays[name].tobytes(), crc)
+        crc = zlib.crc32(arrays[name].data, crc)
     return crc

@@ -1,6 +1,7 @@
 """Check a model's options, which may have been typed on a command line."""
 
 import math
+import sys
 from dataclasses import asdict
 from numbers import Integral, Real
 from types import NoneType, UnionType
@@ -33,5 +34,7 @@ def as_declared(name: str, value: Any, hint: Any) -> Any:
     if hint in _KINDS:
         if not isinstance(value, _KINDS[hint]) or isinstance(value, bool) != (hint is bool):
             raise InputError(f"the option {name} must be of type {hint.__name__}; got {value!r}")
+        if hint is float and isinstance(value, int) and abs(value) > sys.float_info.max:
+            raise InputError(f"the option {name} must be finite")
         return hint(value)
     return value

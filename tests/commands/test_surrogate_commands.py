@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import scba
 import surrogate
 from scba_cli import evaluate, fit, predict
-from surrogate.models.registry import MODELS
 
 
 def call(command, line, fails_with=None):
@@ -43,10 +42,6 @@ def test_fit_prints_the_test_error_that_evaluate_reports():
     assert f"{scores['mean_rmse'] * 1e3:.3f}" in printed
     assert f"{scores['mean_nrmse'] * 1e3:.3f}" in printed
     assert "Table 2" in Path("report.html").read_text()
-
-
-def test_fit_offers_every_forward_model():
-    assert set(fit.MODELS) == {name for name in MODELS if not name.startswith("inverse")}
 
 
 def test_predict_writes_the_same_spectra_to_a_store_and_to_csv():
@@ -75,20 +70,21 @@ def test_a_spectral_function_is_fitted_predicted_and_evaluated_as_such():
     dos = surrogate.load("knn").predict(rows.params)
     assert_allclose(rows.spectral_function[:, 0], 3 * dos, rtol=1e-5)
     assert np.isnan(rows.dos).all()
-    call(evaluate, "s.h5 at_k knn", "knn is for the DOS")
+    call(evaluate, "s.h5 at_k knn", "knn is for the holon's DOS")
 
 
 def test_deviations_and_other_energies_are_written():
     data = toy.dataset()
     data.spectra[:] += 0.01
     model, omega = toy.Exact().fit(data), np.linspace(-1, 1, 5)
+    expected = 0.01 / 1.96 * 2.0345 / 1.96  # Student's t for the 33 validation rows
     surrogate.write_predictions("out.h5", model, [0, 0, 0.5], omega=omega)
     surrogate.write_predictions("out.csv", model, [0, 0, 0.5], omega=omega)
     with xarray.open_dataset("out.h5") as stored:
         assert_allclose(stored.dos[0], toy.formula([0, 0, 0.5], omega), rtol=1e-6)
-        assert_allclose(stored.dos_std, 0.01 / 1.96, rtol=1e-3)
+        assert_allclose(stored.dos_std, expected, rtol=1e-3)
     table = np.genfromtxt("out.csv", delimiter=",", names=True)
-    assert_allclose(table["dos_std"], 0.01 / 1.96, rtol=1e-3)
+    assert_allclose(table["dos_std"], expected, rtol=1e-3)
 
 
 def test_a_grid_spans_the_data_and_not_the_widened_box():
@@ -125,6 +121,10 @@ def test_a_million_points_are_predicted_in_bounded_memory():
         (fit, "s.h5 --model knn -o points.csv", "not a model file"),
         (fit, "s.h5 --model knn -o missing/m", "does not exist"),
         (fit, "s.h5 --model knn --set p", "NAME=VALUE"),
+        (fit, "s.h5 --model knn --set 'p={[1]}'", "of type float"),
+        (fit, "s.h5 --model knn --set p=2 --set p=3", "set twice"),
+        (fit, "s.h5 --model knn --split-seed -1", "seed of the split"),
+        (fit, "s.h5 --model gp", "unknown model"),
         (fit, "s.h5 --model knn --set seed=1", "not an option"),
         (fit, "nothing.h5", "no data file"),
         (fit, "points.csv --model knn", "not a store"),
@@ -138,14 +138,20 @@ def test_a_million_points_are_predicted_in_bounded_memory():
         (predict, "--model knn --grid 2 --n-omega 5", "only on the energies"),
         (predict, "--model knn", "one of --points"),
         (predict, "--model s.h5 --grid 2", "not a model file"),
-        (evaluate, "s.h5 knn --json knn", "already used"),
+        (evaluate, "s.h5 knn --json link.json", "already used"),
         (evaluate, "s.h5 knn -o copy", "must end in .html"),
         (evaluate, "s.h5 knn --json copy", "must end in .json"),
+        (evaluate, "s.h5 knn -o mine.html", "not a report"),
+        (evaluate, "s.h5 knn --json mine.json", "not a file of scores"),
+        (fit, "s.h5 --model ffnn -o net", "not the log of a fit"),
         (evaluate, "s.h5 nothing", "no model file"),
     ],
 )
 def test_bad_requests_change_no_file(command, line, message):
     shutil.copy("knn", "copy")
+    Path("link.json").symlink_to("knn")
+    for name in ("mine.html", "mine.json", "mine.csv", "mine.png", "net.log.jsonl"):
+        Path(name).write_text('{"mine": 1}')
     before = {path: path.read_bytes() for path in Path().iterdir()}
     call(command, line, message)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

@@ -2,6 +2,7 @@
 
 import h5py
 import numpy as np
+import pandas
 import pytest
 import toy_spectra as toy
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,11 +10,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 import scba
 import surrogate
 from scba import InputError
-from surrogate.data import infer_box, row_keys
+from surrogate.data import infer_box
 
 
 def points(data):
     return set(map(tuple, data.params))
+
+
+def row_keys(params, **keywords):
+    rows = len(params["J"] if isinstance(params, dict) else params)
+    return surrogate.Dataset.from_arrays(params, np.ones((rows, 2)), **keywords).keys
 
 
 def test_the_split_has_the_papers_sizes_and_no_overlap():
@@ -22,7 +28,7 @@ def test_the_split_has_the_papers_sizes_and_no_overlap():
     parts = data.split()
     assert [len(part) for part in parts] == [106_120, 13_265, 13_266]
     assert len(np.unique(np.concatenate([part.keys for part in parts]))) == 51**3
-    assert len(data.split(train_fraction=0.1).train) == 10_612
+    assert [len(part) for part in data.split(train_fraction=0.1)] == [10_612, 1327, 13_266]
     # Each part is a fair sample: its mean is within 4 standard errors of the centre of the box.
     assert_allclose(parts.test.params.mean(axis=0), [0, 0, 0.6], atol=4 * 0.3 / 13_266**0.5)
 
@@ -31,6 +37,7 @@ def test_fractions_are_nested_and_share_their_test_rows():
     data = toy.dataset()
     small, large = data.split(3, 0.1), data.split(3, 0.5)
     assert points(small.train) < points(large.train)
+    assert points(small.validation) < points(large.validation)
     assert points(small.test) == points(large.test) != points(data.split(4).test)
 
 
@@ -47,6 +54,65 @@ def test_a_point_keeps_its_identity_in_float32_and_as_typed():
     assert_array_equal(row_keys(computed), row_keys(computed.astype(np.float32)))
     scattered = toy.dataset(5000).params
     assert_array_equal(row_keys(scattered), row_keys(scattered.astype(np.float32)))
+
+
+def test_further_parameters_at_their_defaults_leave_the_keys_as_they_are():
+    tp, tpp, J = (params := toy.dataset(100).params).T
+    plain, Jp = row_keys(params), np.where(np.arange(100) < 50, 0, 0.1)
+    further = row_keys({"Zc": np.ones(100), "Jp": Jp, "J": J, "tp": tp, "tpp": tpp})
+    assert_array_equal(further[:50], plain[:50])
+    assert not np.isin(further[50:], plain).any()
+    assert_array_equal(row_keys(params, fixed={"Jp": 0.1})[50:], further[50:])
+    assert not np.isin(row_keys(params, fixed={"Jpp": 0.1}), further).any()
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e-20, 1e-5, 1e15])
+@pytest.mark.parametrize("names", [None, ["a", "b", "c"]])
+def test_values_of_any_size_are_told_apart(scale, names):
+    params = scba.grid(12).params * [scale, 1, 1]
+    data = surrogate.Dataset.from_arrays(params, np.ones((12**3, 2)), names=names)
+    assert sum(map(len, data.split())) == 12**3
+    assert_allclose(data.box[0] / scale, [-0.5 - 1 / 11, 0.5 + 1 / 11], rtol=1e-5)
+
+
+def test_made_up_parameters_keep_their_identity_in_float32_and_in_another_order():
+    params = toy.dataset(5000).params * [1e-5, 1, -1e4]
+    shuffled = params[:, [2, 0, 1]].astype(np.float32)
+    assert_array_equal(row_keys(params, names=list("abc")), row_keys(shuffled, names=list("cab")))
+
+
+def test_named_columns_of_the_hamiltonian_are_put_in_the_usual_order():
+    data = toy.dataset(30)
+    table = pandas.DataFrame(data.params[:, [2, 0, 1]], columns=["J", "t'", "tpp"])
+    named = surrogate.Dataset.from_arrays(table, data.spectra, box=[(3, 4), (1, 2), (2, 3)])
+    assert named.names == ("tp", "tpp", "J")
+    assert_array_equal(named.params, data.params)
+    assert_array_equal(named.box, [(1, 2), (2, 3), (3, 4)])
+
+
+@pytest.mark.parametrize("name", ["W", "omega", "Energy"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_npz_file_keeps_its_own_energies(tmp_path, name, step):
+    data, omega = toy.dataset(30), np.geomspace(1, 500, 41)
+    arrays = {"params": data.params, "dos": data.spectra[:, ::step], name: omega[::step]}
+    np.savez(tmp_path / "d.npz", **arrays, notes={"pickled": "and not needed"})
+    loaded = surrogate.load_data(tmp_path / "d.npz")
+    assert_array_equal(loaded.omega, omega)
+    assert_array_equal(loaded.spectra, data.spectra)
+
+
+def test_stores_of_the_same_settings_are_joined(tmp_path):
+    low = toy.write_store(tmp_path / "a.h5", scba.grid(3, scba.Box(J=(0.2, 0.5))))
+    high = toy.write_store(tmp_path / "b.h5", scba.grid(3, scba.Box(J=(0.5, 0.9))))
+    data = surrogate.load_data([low, high])
+    assert (len(data), sum(map(len, data.split()))) == (54, 45)
+    assert_allclose(data.spectra, toy.formula(data.params), rtol=1e-6)
+    assert_array_equal(data.box[2], [0.2, 0.9])
+    other = toy.write_store(tmp_path / "c.h5", scba.grid(3), scba.Settings(particle="electron"))
+    with pytest.raises(InputError, match=r"c\.h5 differ in their particle"):
+        surrogate.load_data([low, other])
+    with pytest.raises(InputError, match="only one of"):
+        surrogate.load_data([low, toy.write_npz(tmp_path / "d.npz", toy.dataset())])
 
 
 def test_an_unstated_box_is_the_range_plus_the_spacing():
@@ -91,13 +157,19 @@ GOOD = {"params": toy.dataset(30).params, "dos": np.ones((30, 5))}
     [
         (
             GOOD | {"dos": np.where(np.eye(30, 5, -7), np.nan, 1)},
-            "NaN .* spectra, first at index 7",
+            "spectra must be finite; row 8",
         ),
-        (GOOD | {"params": np.full((30, 3), np.inf)}, "infinity in params"),
+        (GOOD | {"params": np.full((30, 3), np.inf)}, "params must be finite; row 1"),
         (GOOD | {"dos": np.ones((29, 5))}, r"30 rows of params.*\(29, 5\)"),
-        (GOOD | {"params": np.ones((30, 4))}, r"shape \(N, 3\)"),
+        (GOOD | {"params": np.ones((30, 3, 2))}, "1 to 64 columns"),
+        (GOOD | {"names": ["a", "b"]}, "2 names for the 3 columns"),
+        (GOOD | {"names": ["a", "b", "a"]}, "a name of its own"),
+        (GOOD | {"names": ["a", "b", "=1+1"]}, "start with a letter"),
+        (GOOD | {"names": np.array(["a", "b", "c"], object)}, "plain arrays"),
+        (GOOD | {"W": np.arange(5.0), "omega": np.arange(1.0, 6)}, "different energies"),
+        (GOOD | {"freq": np.arange(5.0)}, "freq looks like its energies"),
         (GOOD | {"W": np.arange(4.0)}, "5 increasing values"),
-        (GOOD | {"W": -np.arange(5.0)}, "5 increasing values"),
+        (GOOD | {"W": [0, 1, 3, 2, 4]}, "5 increasing values"),
         (GOOD | {"dos": np.ones((30, 5), complex)}, "real numbers"),
         (GOOD | {"dos": np.ones((30, 5), object)}, "plain arrays"),
         ({"params": GOOD["params"]}, "must hold params and dos"),

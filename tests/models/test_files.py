@@ -1,5 +1,7 @@
-"""Model files: a reload in a new process, files of format version 1, and files that are not."""
+"""Model files: a reload in a new process, files of each format version, and files that are not."""
 
+import contextlib
+import functools
 import json
 import pickle
 import subprocess
@@ -16,9 +18,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import surrogate
 from scba import InputError
-from surrogate.models.registry import MODELS
+from scba.hamiltonian import PAPERS
+from surrogate import labels
+from surrogate.models import catalogue
+from surrogate.models.catalogue import BUILT_IN
+from surrogate.models.knn import Knn
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "models_v1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 TINY = {
     "poles": {"poles": 8, "width": 8, "depth": 2, "epochs": 5},
     "dkl-svgp": {"width": 8, "features": 4, "inducing": 8, "mixtures": 2, "epochs": 2},
@@ -33,33 +39,39 @@ RELOAD = """
 import sys, numpy as np, surrogate
 for name in sys.argv[1:]:
     model = surrogate.load(name)
-    np.save(name + "-out", model.predict(np.load(name + "-in.npy"), model.has_std))
+    std = [True] * getattr(model, "has_std", False)
+    np.save(name + "-out", model.predict(np.load(name + "-in.npy"), *std))
     assert name == "dkl-svgp" or not {"torch", "sklearn"} & set(sys.modules), name
 """
+
+
+def outputs(model, inputs):
+    return model.predict(inputs, *[True] * getattr(model, "has_std", False))
 
 
 def test_every_model_predicts_the_same_in_a_new_process(tmp_path):
     data, expected = toy.dataset(120), {}
     data = replace(data, qp_energy=data.params.sum(axis=1) - 2)
-    for name in sorted(MODELS, key=lambda name: name == "dkl-svgp"):
+    for name in sorted(BUILT_IN, key=lambda name: name == "dkl-svgp"):
         model = surrogate.fit(data, name, output=tmp_path / name, **TINY[name])
         inputs = model.pairs(data)[0]
         np.save(tmp_path / f"{name}-in", inputs)
-        expected[name] = model.predict(inputs, model.has_std)
+        expected[name] = outputs(model, inputs)
     subprocess.run([sys.executable, "-c", RELOAD, *expected], cwd=tmp_path, check=True)
     for name, values in expected.items():
         assert_array_equal(np.load(tmp_path / f"{name}-out.npy"), values, err_msg=name)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_a_file_of_version_1_still_gives_its_predictions_and_its_test_rows(name):
-    model = surrogate.load(FIXTURES / f"{name}.safetensors")
-    with np.load(FIXTURES / "expected.npz") as saved:
-        found = model.predict(saved["shifted" if model.inverse else "params"][:4], model.has_std)
+    model = surrogate.load(FIXTURES / "models_v1" / f"{name}.safetensors")
+    with np.load(FIXTURES / "models_v1" / "expected.npz") as saved:
+        found = outputs(model, saved["shifted" if "inverse" in name else "params"][:4])
         assert_allclose(found, saved[name], rtol=1e-4, atol=1e-5)
         data = surrogate.Dataset.from_arrays(saved["params"], np.ones((len(saved["params"]), 2)))
     assert model.info.data_digest == data.digest
-    assert_array_equal(np.sort(data.split(model.info.seed).train.keys), model.info.train_keys)
+    assert_array_equal(np.sort(data.split(model.info.split_seed).train.keys), model.info.train_keys)
+    assert (model.names, model.fixed, model.info.settings.particle) == (PAPERS, {}, "holon")
     assert (model.info.settings.k_mesh, model.box.J) == (16, (0.2, 1))
 
 
@@ -93,21 +105,146 @@ def test_foreign_and_pickled_files_are_refused(tmp_path):
         surrogate.load(tmp_path / "pickled")
 
 
+def edited(source, target, change):
+    """Copy a model file, after `change` has had its way with the header and the arrays."""
+    with safetensors.safe_open(source, "numpy") as file:
+        header = json.loads(file.metadata()["scba-surrogate"])
+    arrays = safetensors.numpy.load(source.read_bytes())
+    change(header, arrays)
+    target.write_bytes(safetensors.numpy.save(arrays, {"scba-surrogate": json.dumps(header)}))
+    return target
+
+
+def retyped(name, dtype):
+    return lambda header, arrays: arrays.update({name: arrays[name].view(dtype)})
+
+
+def reshaped(name):
+    return lambda header, arrays: arrays.update({name: arrays[name].reshape(arrays[name].T.shape)})
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade"),
-        ({"model": "os"}, "unknown model"),
-        ({"info": {}}, "damaged"),
+        (lambda header, _: header.update(format_version=3), "upgrade"),
+        (lambda header, _: header.update(format_version=1), "checksum"),
+        (lambda header, _: header.update(model="krr"), "checksum"),
+        (lambda header, _: header["options"].update(power=1.0), "checksum"),
+        (lambda header, _: header["info"]["names"].reverse(), "checksum"),
+        (retyped("model/y", np.int32), "checksum"),
+        (reshaped("model/y"), "checksum"),
     ],
 )
-def test_a_header_that_is_not_understood_is_refused(saved, change, message):
-    with safetensors.safe_open(saved, "numpy") as file:
-        header = json.loads(file.metadata()["scba-surrogate"]) | change
-    arrays = safetensors.numpy.load(saved.read_bytes())
-    saved.write_bytes(safetensors.numpy.save(arrays, {"scba-surrogate": json.dumps(header)}))
+def test_any_change_to_the_header_or_to_a_type_is_noticed(saved, change, message):
+    surrogate.load(edited(saved, saved, lambda header, arrays: None))
     with pytest.raises(InputError, match=message):
-        surrogate.load(saved)
+        surrogate.load(edited(saved, saved, change))
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("poles", retyped("model/weight1", np.int32)),
+        ("poles", retyped("model/bias0", np.float16)),
+        ("poles", reshaped("model/weight0")),
+        ("poles", reshaped("info/calibration")),
+        ("poles", reshaped("info/box")),
+        ("krr", retyped("model/dual", np.float32)),
+        ("knn", retyped("info/omega", np.int64)),
+        ("knn", retyped("info/train_keys", np.int64)),
+        ("knn", lambda header, _: header["options"].update(neighbours=10**4)),
+        ("knn", lambda header, _: header["info"]["settings"].update(omega_max=9.0)),
+        ("ffnn", lambda header, _: header["options"].update(hidden=[8])),
+        ("ffnn", lambda header, _: header.update(model="krr")),
+    ],
+)
+def test_a_file_of_version_1_is_judged_by_its_content(tmp_path, name, change):
+    path = edited(FIXTURES / "models_v1" / f"{name}.safetensors", tmp_path / "m", change)
+    with pytest.raises(InputError, match="is damaged"):
+        surrogate.load(path)
+
+
+def test_no_edit_of_a_header_gives_a_traceback(tmp_path):
+    source, places = FIXTURES / "models_v1" / "knn.safetensors", []
+    edited(source, tmp_path / "m", lambda header, _: places.extend(fields_of(header)))
+    for *parents, key in places:
+        for value in (None, "os:system", -1, 1e999, [], [[1], "a"], {"a": 1}):
+
+            def change(header, _, parents=parents, key=key, value=value):
+                functools.reduce(dict.get, parents, header)[key] = value
+
+            with contextlib.suppress(InputError):
+                model = surrogate.load(edited(source, tmp_path / "m", change))
+                assert np.isfinite(model.predict([0, 0, 0.5])).all()
+                assert labels.described(model.info)
+
+
+def fields_of(header):
+    for key, value in header.items():
+        yield (key,)
+        if isinstance(value, dict):
+            yield from ((key, *rest) for rest in fields_of(value))
+
+
+class Mean(surrogate.Model):
+    name = "mean"
+
+    def _fit(self, train, validation, run):
+        return {"mean": train.spectra.mean(axis=0)}
+
+    def _predict(self, x, view):
+        return np.tile(self.arrays["mean"], (len(x), 1))
+
+
+def test_a_registered_class_is_saved_and_loaded(tmp_path, monkeypatch):
+    data, path = toy.dataset(50), tmp_path / "m"
+    monkeypatch.setitem(catalogue.REGISTERED, "mean", Mean)  # so that it is removed afterwards
+    assert surrogate.register(Mean) is Mean
+    surrogate.fit(data, "mean", output=path)
+    assert_allclose(surrogate.load(path).predict([0, 0, 0.5]), data.split().train.spectra.mean(0))
+    monkeypatch.delitem(catalogue.REGISTERED, "mean")
+    with pytest.raises(InputError, match="unknown model 'mean'.*surrogate.register"):
+        surrogate.load(path)
+    surrogate.register(Mean)
+    assert type(surrogate.load(path)) is Mean
+
+
+def test_an_installed_package_can_add_a_model(tmp_path, monkeypatch):
+    (folder := tmp_path / "mine-1.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (folder / "entry_points.txt").write_text(f"[scba_surrogate.models]\nmean = {__name__}:Mean\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    surrogate.fit(toy.dataset(50), "mean", output=tmp_path / "m")
+    assert type(surrogate.load(tmp_path / "m")) is Mean
+
+
+def test_a_subclass_is_never_saved_as_its_parent(tmp_path):
+    class Mine(Knn):
+        pass
+
+    with pytest.raises(InputError, match="a name of its own"):
+        surrogate.register(Mine)
+    with pytest.raises(InputError, match="loaded as another class"):
+        Mine().fit(toy.dataset(50)).save(tmp_path / "m")
+
+
+def test_a_file_cannot_name_code_to_import(tmp_path):
+    source = FIXTURES / "models_v1" / "knn.safetensors"
+    path = edited(source, tmp_path / "m", lambda header, _: header.update(model="this:s"))
+    with pytest.raises(InputError, match="unknown model"):
+        surrogate.load(path)
+    assert "this" not in sys.modules
+
+
+def test_save_replaces_only_a_model_unless_told(saved):
+    model, notes = surrogate.load(saved), saved.with_name("notes")
+    model.save(saved)
+    notes.write_text("mine")
+    with pytest.raises(InputError, match="not a model file"):
+        model.save(notes)
+    assert notes.read_text() == "mine"
+    model.save(notes, overwrite=True)
+    assert surrogate.load(notes).name == "knn"
 
 
 def test_a_file_with_a_shipped_name_is_never_mistaken_for_it(saved, monkeypatch):

@@ -67,6 +67,17 @@ def test_the_inverse_knn_equals_scikit_learn(store):
     )
 
 
+def test_rows_without_a_quasiparticle_are_left_out_and_counted(store, capsys):
+    data = surrogate.create("inverse-knn").select(surrogate.load_data(store))
+    data.qp_energy[:25] = np.nan
+    model = surrogate.fit(data, "knn", inverse=True, progress=True)
+    result = surrogate.evaluate(data, model)
+    used = np.r_[model.info.train_keys, model.info.validation_keys, result.test.keys]
+    assert sorted(used) == sorted(data.keys[25:])
+    for text in (capsys.readouterr().err, str(result)):
+        assert f"25 of {len(data)} spectra have no quasiparticle" in text
+
+
 @pytest.mark.parametrize("t", [0.27, 0.45])
 def test_the_scan_finds_t_from_the_curve_alone(store, t):
     model, params = surrogate.fit(store, "knn", inverse=True), [-0.23, 0.17, 0.42]
@@ -92,7 +103,7 @@ def test_what_an_inverse_model_cannot_do_is_refused(store, tmp_path):
         surrogate.fit(replace(data, qp_energy=None), "knn", inverse=True)
     with pytest.raises(InputError, match="the data hold 0"):
         surrogate.fit(data[data.params[:, 0] > 0], "knn", inverse=True)
-    with pytest.raises(InputError, match=r"shape \(N, 354\)"):
+    with pytest.raises(InputError, match="rows of 354 numbers"):
         model.predict(data.spectra)
     with pytest.raises(InputError, match="predicts parameters"):
         surrogate.write_predictions(tmp_path / "out.h5", model, [0, 0, 0.4])

@@ -1,10 +1,16 @@
 """The baselines against independent references, and what the shared interface promises."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas
 import pytest
 import toy_spectra as toy
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -65,8 +71,69 @@ def test_plain_arrays_with_one_parameter_fixed_can_be_fitted(name):
     options = {"epochs": 40} if name == "ffnn" else {}
     model = surrogate.create(name, **options).fit(params, toy.formula(params))
     assert_allclose(model.predict([0.1, 0.1, 0.4]), toy.formula([0.1, 0.1, 0.4]), atol=0.03)
-    with pytest.raises(InputError, match="J = 0.5"):
-        model.predict([0.1, 0.1, 0.5])
+    with pytest.raises(InputError, match="J fixed at 0.4, and knows nothing of J = 0.5"):
+        model.predict([0.1, 0.1, 0.5], extrapolate=True)
+
+
+def test_points_go_by_name():
+    model, point = surrogate.fit(DATA, "knn"), {"J": 0.4, "tpp": 0.45, "tp": 0.3}
+    expected = model.predict([0.3, 0.45, 0.4])
+    for one in (point, point | {"Jp": 0}, scba.Hamiltonian(**point), pandas.Series(point)):
+        assert_array_equal(model.predict(one), expected, strict=True)
+    table = pandas.DataFrame([point | {"label": "a"}] * 2)
+    for several in (table, table.to_records(), [point] * 2, point | {"J": [0.4, 0.4]}):
+        assert_array_equal(model.predict(several), [expected] * 2, strict=True)
+    with pytest.raises(InputError, match="lack J"):
+        model.predict(table.drop(columns="J"))
+
+
+def test_points_with_other_fixed_parameters_are_refused():
+    model = surrogate.fit(replace(DATA, fixed={"Jp": 0.1}), "knn")
+    point = {"tp": 0.3, "tpp": 0.45, "J": 0.4}
+    assert_array_equal(model.predict(point | {"Jp": 0.1}), model.predict([0.3, 0.45, 0.4]))
+    for other in (
+        point | {"Jp": 0},
+        point | {"Jp": [0.1, 0.2]},
+        pandas.DataFrame([point | {"Zc": 1.18}]),
+        scba.Hamiltonian(**point),
+        DATA.points,
+    ):
+        with pytest.raises(InputError, match="fixed at"):
+            model.predict(other, extrapolate=True)
+
+
+@pytest.mark.parametrize("name", ["knn", "krr", "ffnn"])
+def test_the_unit_of_a_parameter_does_not_matter(name):
+    options, units = {"epochs": 2} if name == "ffnn" else {}, [2.0**-40, -1, 2.0**30]
+
+    def predicted(units):
+        train, validation = (
+            surrogate.Dataset.from_arrays(part.params * units, part.spectra, names=list("abc"))
+            for part in (TRAIN, VALIDATION)
+        )
+        model = surrogate.create(name, **options).fit(train, validation=validation)
+        with pytest.raises(InputError, match="point 1 has a = "):
+            model.predict(np.multiply([0.7, 0, 0.5], units))
+        return model.predict(TEST.params * units)
+
+    assert_allclose(predicted(units), predicted([1, -1, 1]), atol=1e-5)
+
+
+def test_models_work_in_scikit_learn():
+    x, y, model = DATA.params, DATA.spectra, surrogate.create("knn", "paper", power=2)
+    assert clone(model.fit(x, y)).get_params() == model.get_params()
+    assert not hasattr(clone(model), "arrays")
+    assert model.score(x, y + 0.1) == pytest.approx(
+        r2_score(y + 0.1, model.predict(x), multioutput="variance_weighted"), rel=1e-5
+    )
+    pipeline = make_pipeline(StandardScaler(), surrogate.create("krr", gamma=0.2))
+    assert cross_val_score(pipeline, x, y, cv=3).min() > 0.98
+    grid = {"krr__gamma": [0.2, 50], "krr__extrapolate": [True]}
+    search = GridSearchCV(pipeline, grid, scoring="neg_mean_squared_error", cv=2)
+    order = np.argsort(x[:, 2])  # each fold lies outside the box of the other
+    assert search.fit(x[order], y[order]).best_estimator_[-1].options.gamma == 0.2
+    assert model.set_params(config="paper-full").get_params()["neighbours"] == 6
+    assert model.options.power == 2
 
 
 def test_tuning_keeps_the_best_on_validation_and_never_reads_the_test_rows():
@@ -102,8 +169,10 @@ def test_points_outside_the_box_need_extrapolate():
     with pytest.raises(InputError, match="point 2 has tpp = 0.9"):
         model.predict([[0, 0, 0.5], [0, 0.9, 0.5]])
     assert model.predict([0, 0.9, 0.5], extrapolate=True).shape == (41,)
+    assert model.predict([0, 0, -1], extrapolate=True).shape == (41,)  # they may be any numbers
+    model = surrogate.fit(replace(DATA, settings=scba.Settings()), "knn")
     for point, message in [
-        ([0, 0, -1], "J must be positive"),
+        ([0, 0, -1], "J must be"),
         ([0, np.nan, 1], "NaN"),
         ([1e300, 0, 1], "at most"),
     ]:
@@ -113,7 +182,7 @@ def test_points_outside_the_box_need_extrapolate():
 
 @pytest.mark.parametrize("request_", [{"return_std": True}, {"omega": [0]}, {"resolution": 0.1}])
 def test_what_a_model_lacks_is_refused_and_not_ignored(request_):
-    with pytest.raises(InputError, match="knn predicts"):
+    with pytest.raises(InputError, match="knn (model )?predicts"):
         surrogate.fit(DATA, "knn").predict([0, 0, 0.5], **request_)
 
 

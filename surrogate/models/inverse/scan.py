@@ -1,6 +1,6 @@
 """Find the energy scale t of a clean spectrum, with an inverse model: the scan of Lee et al.
 
-For each guess of t the curve is rescaled to t = 1, and the model names (t', t'', J). The paper
+For each guess of t the curve is rescaled to t = 1, and the model names the parameters. The paper
 scores a guess against the true parameters. Here it is scored by how well the solver's spectrum at
 those parameters rebuilds the curve, so that nothing of the answer is needed.
 """
@@ -13,8 +13,8 @@ from scipy.optimize import minimize_scalar
 
 import scba
 from scba import InputError
-from surrogate.data import Array, Dataset, as_real
-from surrogate.models.base import Model
+from scba.points import as_real
+from surrogate.data import Array, Dataset
 
 from .models import InverseModel, resample
 
@@ -24,7 +24,7 @@ _TOLERANCE = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """The best t with its (t', t'', J) in units of t, and the misfit of every guess.
+    """The best t with the model's parameters in units of t, and the misfit of every guess.
 
     The misfit is the mean squared difference from the curve, over the curve's mean square. It
     falls by orders of magnitude at the true t; if it does not, t is not in the range.
@@ -37,7 +37,7 @@ class Scan:
 
 
 def scan_t(
-    model: Model,
+    model: InverseModel,
     energy: ArrayLike,
     intensity: ArrayLike,
     t_range: tuple[float, float] = (0.15, 0.8),
@@ -84,6 +84,8 @@ def _try(model: InverseModel, energy: Array, curve: Array, t: float) -> tuple[fl
     params = np.clip(model.predict(rescaled)[0], *model.limits.T)
     k = model.info.k
     solved = scba.spectra(params, model.info.settings or scba.Settings(), k and [k])
+    if np.isnan(solved.qp_energy[0]):
+        return 1.0, params  # no quasiparticle to align: the misfit of an empty curve
     spectrum = solved.spectral_function[:, 0] if k else solved.dos
     rebuilt = resample(spectrum, solved.omega, energy / t + solved.qp_energy[:, None])[0] / t
     return float(np.mean((rebuilt - curve) ** 2) / np.mean(curve**2)), params
