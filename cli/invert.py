@@ -1,15 +1,15 @@
 """``surrogate-invert``: infer t, t′, t″ and J from measured curves."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
 from scba.axes import SIGNS
-from scba.support.figures import check_figure
-from scba.support.outputs import check_output
+from scba.support.figures import PICTURE, check_figure
 
-from .common import Command, Momentum
+from .common import Command, Momentum, overwrite_option
 
 
 class Assignment(click.ParamType):
@@ -50,8 +50,13 @@ class Assignment(click.ParamType):
 @click.option("--threads", type=int, help="Threads for the solver.  [default: one a core, up to 8]")
 @click.option("--json", "json_path", type=Path, metavar="FILE", help="Save the result as JSON.")
 @click.option("--plot", type=Path, metavar="FILE", help="Save a plot of the fit and residuals.")
+@overwrite_option
 def main(
-    files: tuple[Path, ...], json_path: Path | None, plot: Path | None, **options: Any
+    files: tuple[Path, ...],
+    json_path: Path | None,
+    plot: Path | None,
+    overwrite: bool,
+    **options: Any,
 ) -> None:
     """Fit a measured DOS, or with --k one or more EDCs, for t, t′, t″ and J.
 
@@ -62,20 +67,25 @@ def main(
     curves or once for each.
     """
     import surrogate
+    from scba.support.lock import hold_output
+    from surrogate.inversion.result import SAVED_RESULT
 
-    if json_path:
-        check_output(json_path, [*files, plot])
     if plot:
-        check_figure(plot, files)
-    curves = [surrogate.read_curve(**choice) for choice in _choices(files, options)]
-    result = surrogate.invert(
-        curves, fix=_once(options.pop("fix")), bounds=_once(options.pop("bound")), **options
-    )
-    click.echo(result)
-    if json_path:
-        result.save(json_path)
-    if plot:
-        result.plot(plot)
+        check_figure(plot, [*files, json_path], overwrite=overwrite)
+    with ExitStack() as held:
+        for path, kind in ((json_path, SAVED_RESULT), (plot, PICTURE)):
+            if path:
+                hold = hold_output(path, files, kind=kind, overwrite=overwrite, run="fit")
+                held.enter_context(hold)
+        curves = [surrogate.read_curve(**choice) for choice in _choices(files, options)]
+        result = surrogate.invert(
+            curves, fix=_once(options.pop("fix")), bounds=_once(options.pop("bound")), **options
+        )
+        click.echo(result)
+        if json_path:
+            result.save(json_path, overwrite=overwrite)
+        if plot:
+            result.plot(plot, overwrite=overwrite)
 
 
 def _choices(files: tuple[Path, ...], options: dict[str, Any]) -> list[dict[str, Any]]:

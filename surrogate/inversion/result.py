@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from scba.hamiltonian import PARAMETERS
 from scba.support.figures import save_figure
-from scba.support.outputs import atomic_output
+from scba.support.outputs import atomic_output, json_kind
 
 from .fitted_curve import FittedCurve
 from .parameters import MAIN, PER_CURVE
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
+SAVED_RESULT = json_kind("a saved fit", "format", "verdict", "parameters", "ratios", "curves")
 _STRONG_CORRELATION = 0.9
 
 
@@ -96,14 +97,17 @@ class Inversion:
         curves = [{"read": c.description, "k": c.k, "points": len(c.energy)} for c in self.curves]
         return {"format": FORMAT, **asdict(self), "curves": curves}
 
-    def save(self, path: str | Path) -> None:
-        """Write `to_dict` as JSON."""
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write `to_dict` as JSON. Only with `overwrite` does it replace another kind of file."""
         text = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False)
-        with atomic_output(path) as temporary:
+        with atomic_output(path, kind=SAVED_RESULT, overwrite=overwrite) as temporary:
             temporary.write_text(text + "\n", encoding="utf-8")
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        """Draw the data, the fit with its band, and the residuals; save to `path` if given."""
+    def plot(self, path: str | Path | None = None, *, overwrite: bool = False) -> "Figure":
+        """Draw the data, the fit with its band, and the residuals; save to `path` if given.
+
+        Only with `overwrite` does it replace a file that is no picture.
+        """
         from .plots import plot_fit
 
         symbols = {"t": "t"} | {name: declared.symbol for name, declared in PARAMETERS.items()}
@@ -111,7 +115,7 @@ class Inversion:
         title = f"{self.verdict}:  {',  '.join(values)} {self.unit}"
         figure = plot_fit(self.curves, self.axis, self.unit, title)
         if path is not None:
-            save_figure(figure, path)
+            save_figure(figure, path, overwrite=overwrite)
         return figure
 
     def __str__(self) -> str:

@@ -11,6 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 
 import scba
 import surrogate
+from scba.support.lock import sole_writer
 from scba_cli.invert import main
 from surrogate.inversion import search, sources
 
@@ -122,6 +123,28 @@ def test_the_command_fits_a_window_with_J_fixed(dos, tmp_path):
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize(("option", "name"), [("--json", "a.csv"), ("--plot", "a.png")])
+def test_outputs_replace_only_their_own_kind(dos, fit, tmp_path, monkeypatch, option, name):
+    fits = []
+    monkeypatch.setattr(surrogate, "invert", lambda *a, **o: fits.append(fit) or fit)
+    path, save = tmp_path / name, fit.save if option == "--json" else fit.plot
+    np.savetxt(tmp_path / "b.csv", np.column_stack(dos))
+    path.write_text("1,2\n")
+
+    def run(*more):
+        arguments = ["--axis", "hole", option, str(path), str(tmp_path / "b.csv"), *more]
+        return CliRunner().invoke(main, arguments)
+
+    assert "exists and is not" in run().output
+    with pytest.raises(scba.InputError, match="exists and is not"):
+        save(path)
+    with sole_writer(path):
+        assert "another fit is writing" in run("--overwrite").output
+    assert not fits and path.read_text() == "1,2\n"
+    assert run("--overwrite").exit_code == run().exit_code == 0
+    assert path.stat().st_size > 1000
+
+
 def test_edcs_are_fitted_jointly(monkeypatch):
     # Small meshes and few starts keep this quick.
     monkeypatch.setattr(search, "_BANK", 256)
@@ -174,6 +197,8 @@ def test_other_curves_are_not_ok(dos, tmp_path, shape, verdict, reason):
         ("", "Missing option '--axis'"),
         ("--axis hole", "2 blocks"),
         ("--axis hole --block 1 --json c.csv", "c.csv"),
+        ("--axis hole --block 1 --json c.csv --overwrite", "already used"),
+        ("--axis hole --block 1 --json a.png --plot a.png", "already used"),
         ("--axis hole --block 1 --plot fit.doc", "doc"),
         ("--axis hole --block 1 --fix J=0,13", "NAME=VALUE"),
         ("--axis hole --block 1 --fix J=1 --fix J=2", "only once"),
