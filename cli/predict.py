@@ -1,25 +1,87 @@
 """surrogate-predict: spectra from a trained model."""
 
+import itertools
 from typing import Any
 
 import click
 
 from scba.support.figures import check_figure, save_figure
+from surrogate.models.catalogue import SHIPPED
 
-from .common import Command
+from .common import Command, overwrite_option
+
+_JOIN = "\0"  # no argument can hold it
 
 
-@click.command(cls=Command)
-@click.option("--model", default="paper", help="A model file, or a shipped one: paper, lorentzian.")
-@click.option("--points", type=click.Path(), help="A table with the columns tp, tpp and J.")
+class _Command(Command):
+    """Lets ``--at`` take as many values as the model has parameters, which click cannot know."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        joined, rest = [], list(args)
+        while rest:
+            word = rest.pop(0)
+            if word.startswith("--at="):
+                word, rest = "--at", [word.removeprefix("--at="), *rest]
+            joined.append(word)
+            if word == "--at":
+                values = list(itertools.takewhile(_is_value, rest))
+                joined.append(_JOIN.join(values))
+                del rest[: len(values)]
+        return super().parse_args(ctx, joined)
+
+
+def _is_value(word: str) -> bool:
+    return not word.startswith("-") or word[1:2] in set("0123456789.")
+
+
+def _point(text: str, model: Any) -> list[float]:
+    """Read numbers in the model's order, or NAME=VALUE in any order."""
+    names, _, values = zip(*(word.rpartition("=") for word in text.split(_JOIN)), strict=True)
+    try:
+        numbers = [float(value) for value in values]
+    except ValueError:
+        numbers = []
+    if numbers and all(names) and len(set(names)) == len(names):
+        return model.check(dict(zip(names, numbers, strict=True)), extrapolate=True)[0].tolist()
+    if any(names) or len(numbers) != len(model.names):
+        raise click.BadParameter(
+            f"expected one number for each of {', '.join(model.names)}, in that order or as "
+            f"NAME=VALUE; got {text.replace(_JOIN, ' ')!r}",
+            param_hint="--at",
+        )
+    return numbers
+
+
+def _energies(own: Any, window: tuple[float, float] | None, count: int | None) -> Any:
+    import numpy as np
+
+    from scba.settings import MAX_ENERGIES
+
+    low, high = window or (own[0], own[-1])
+    if not 0 < high - low < np.inf:
+        message = f"expected a lower and a higher finite energy; got {low} to {high}"
+        raise click.BadParameter(message, param_hint="--window")
+    if count is not None and not 2 <= count <= MAX_ENERGIES:
+        message = f"expected 2 to {MAX_ENERGIES:,} energies; got {count}"
+        raise click.BadParameter(message, param_hint="--n-omega")
+    return np.linspace(low, high, count or len(own))
+
+
+@click.command(cls=_Command)
+@click.option("--model", default="paper", help=f"A model file, or one of {', '.join(SHIPPED)}.")
+@click.option("--points", type=click.Path(), help="A table with a column for each parameter.")
 @click.option("--grid", type=int, metavar="N", help="N values of each parameter, over the box.")
 @click.option(
-    "--at", type=float, nargs=3, multiple=True, metavar="TP TPP J", help="One point; may repeat."
+    "--at",
+    multiple=True,
+    metavar="VALUE...",
+    help="One point, as TP TPP J or by NAME=VALUE; may repeat.",
 )
 @click.option(
     "-o", "--output", type=click.Path(), default="predicted.h5", help="A store, or NAME.csv."
 )
 @click.option("--plot", type=click.Path(), help="Draw up to six of the spectra to this file.")
+@overwrite_option
 @click.option("--extrapolate", is_flag=True, help="Accept points outside the model's box.")
 @click.option("--std/--no-std", default=True, help="Write the deviations, if the model has them.")
 @click.option("--window", type=float, nargs=2, metavar="LO HI", help="Range of energies.")
@@ -30,33 +92,44 @@ def main(
     model: str,
     points: str | None,
     grid: int | None,
-    at: tuple[tuple[float, float, float], ...],
+    at: tuple[str, ...],
     output: str,
     plot: str | None,
+    overwrite: bool,
     std: bool,
     window: tuple[float, float] | None,
     n_omega: int | None,
     **view: Any,
 ) -> None:
-    """Predict spectra at the given points. All energies are in units of t."""
+    """Predict spectra at the given points. The solver's energies are in units of t."""
     if (points is not None) + (grid is not None) + bool(at) != 1:
         raise click.UsageError("give the points with one of --points, --grid and --at")
     import scba
     import surrogate
+    from surrogate import labels, prediction
 
     loaded = surrogate.load(model)
+    prediction.require_forward(loaded)
     if plot:
-        check_figure(plot, [model, points, output])
+        check_figure(plot, [model, points, output], overwrite=overwrite)
     if window or n_omega is not None:
-        low, high = window or loaded.omega[[0, -1]]
-        n_omega = len(loaded.omega) if n_omega is None else n_omega
-        view["omega"] = scba.Settings(omega_min=low, omega_max=high, n_omega=n_omega).omega
+        view["omega"] = _energies(loaded.omega, window, n_omega)
     if grid is not None:
         design = scba.grid(grid, loaded.box)
+    elif points is not None:
+        design = scba.read_points(points)
     else:
-        design = scba.read_points(points) if points else scba.as_design(at)
-    surrogate.write_predictions(output, loaded, design, std=std, inputs=[model, points], **view)
+        design = prediction.model_design(loaded, [_point(text, loaded) for text in at])
+    surrogate.write_predictions(
+        output, loaded, design, std=std, inputs=[model, points], overwrite=overwrite, **view
+    )
     click.echo(f"Wrote {len(design):,} {loaded.name} spectra to {output} ({design.description})")
+    click.echo(f"They are {labels.described(loaded.info, view['extra_eta'], view['resolution'])}")
+    low, high = loaded.omega[[0, -1]]
+    if window and (window[0] < low or window[1] > high):
+        click.echo(f"The model was trained from {low:g} to {high:g}, and has only tails beyond")
+    if std and type(loaded).has_std and not loaded.has_std:
+        click.echo(f"There are no deviations: {loaded.no_std_reason}")
     if plot:
-        save_figure(surrogate.plot_predictions(loaded, design, **view), plot)
+        save_figure(surrogate.plot_predictions(loaded, design, **view), plot, overwrite=overwrite)
         click.echo(f"Wrote {plot}")

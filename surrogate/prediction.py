@@ -1,25 +1,37 @@
 """Write a model's spectra for many points to a store or a CSV file, a block at a time."""
 
+import csv
+import io
 import itertools
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 import scba
 from scba import InputError
-from scba.support.outputs import atomic_output, check_output, require_disk
+from scba.hamiltonian import PAPERS, PARAMETERS
+from scba.support.outputs import (
+    Inputs,
+    Kind,
+    atomic_output,
+    check_output,
+    csv_kind,
+    hdf5_kind,
+    require_disk,
+)
 
 from .data import Array
-from .models import modelfile
-from .models.base import Model
+from .models.base import Model, View
+from .space import columns_for
 
+_STORE = hdf5_kind("a store of predictions", "extra_eta", format="scba-store")
 _BLOCK_VALUES = 2**21
-_CSV_BYTES_PER_LINE = 60
+_CSV_BYTES_PER_NUMBER = 12
 _SUFFIXES = (".h5", ".hdf5", ".nc", ".csv")
 
 
@@ -28,73 +40,86 @@ class _Request:
     model: Model
     design: scba.Design
     with_std: bool
-    omega: Array
+    view: View
     keywords: dict[str, Any]
 
     @property
-    def names(self) -> list[str]:
+    def results(self) -> list[str]:
         name = "dos" if self.model.info.k is None else "spectral_function"
         return [name, f"{name}_std"][: 1 + self.with_std]
 
+    @property
+    def parameters(self) -> list[str]:
+        return [*self.model.names, *self.model.fixed]
+
     def blocks(self) -> Iterator[tuple[Array, list[Array]]]:
-        size = max(1, _BLOCK_VALUES // len(self.omega))
+        size = max(1, _BLOCK_VALUES // len(self.view.omega))
         for chunk in self.design.chunks():
             for params in np.split(chunk, range(size, len(chunk), size)):
                 if self.with_std:
-                    yield params, list(self.model.predict(params, True, **self.keywords))
+                    arrays = list(self.model.predict(params, True, **self.keywords))
                 else:
-                    yield params, [self.model.predict(params, **self.keywords)]
+                    arrays = [self.model.predict(params, **self.keywords)]
+                if not all(np.isfinite(array).all() for array in arrays):
+                    raise InputError(f"{self.model.name} predicts NaN or infinity here")
+                yield params, arrays
 
 
 def write_predictions(
     path: str | PathLike[str],
     model: Model,
-    points: scba.Design | ArrayLike,
+    points: Any,
     *,
     std: bool = True,
     extrapolate: bool = False,
-    inputs: Iterable[str | PathLike[str] | None] = (),
+    inputs: Inputs = (),
+    overwrite: bool = False,
     **view: Any,
 ) -> None:
     """Predict at `points` in bounded memory. A name that ends in ``.csv`` gives CSV, else a store.
 
     Parameters
     ----------
+    points
+        A design, or anything that `Model.predict` takes.
     std
         Also write the deviations, if the model has them.
     inputs
         Files that must not be replaced.
+    overwrite
+        Replace a file that is not an earlier prediction.
     extrapolate, **view
         As for `Model.predict`.
     """
-    require_forward(model)
-    path = check_output(path, inputs)
+    design, path = model_design(model, points), Path(path)
+    keywords = view | {"extrapolate": extrapolate}
+    request = _Request(model, design, std and model.has_std, model.view(**view), keywords)
+    is_csv = path.suffix.lower() == ".csv"
     if path.suffix.lower() not in ("", *_SUFFIXES):
         raise InputError(f"cannot write {path}; end its name with {', '.join(_SUFFIXES)}")
-    if modelfile.is_model(path):
-        raise InputError(f"{path} is a model file; choose another output name")
-    if not isinstance(points, scba.Design):
-        points = model_design(model, points)
-    if not len(points):
-        raise InputError("there are no points to predict at")
-    omega = model.view(**view).omega
-    keywords = view | {"extrapolate": extrapolate}
-    request = _Request(model, points, std and model.has_std, omega, keywords)
-    csv = path.suffix.lower() == ".csv"
-    value_bytes = _CSV_BYTES_PER_LINE if csv else 4 * (len(request.names) + bool(model.info.k))
-    require_disk(path, len(points) * len(omega) * value_bytes)
-    for chunk in points.chunks():
+    check_output(path, inputs, kind=_table(request) if is_csv else _STORE, overwrite=overwrite)
+    line_bytes = _CSV_BYTES_PER_NUMBER * (len(request.parameters) + len(request.results))
+    value_bytes = line_bytes if is_csv else 4 * (len(request.results) + bool(model.info.k))
+    require_disk(path, len(design) * len(request.view.omega) * value_bytes)
+    for chunk in design.chunks():
         model.check(chunk, extrapolate)
-    (_write_csv if csv else _write_store)(path, request)
+    (_write_csv if is_csv else _write_store)(path, request, overwrite)
 
 
 def model_design(model: Model, points: Any) -> scba.Design:
-    """Return the points as a design."""
-    return scba.as_design(points)
+    """Return the points as a design with the model's own columns and fixed values."""
+    require_forward(model)
+    if isinstance(points, scba.Design):
+        return points
+    params = columns_for(points, model.names, model.fixed)
+    if not len(params):
+        raise InputError("there are no points to predict at")
+    return scba.Design("listed points", len(params), lambda: iter([params]))
 
 
 def require_forward(model: Model) -> None:
     """Refuse an inverse model where spectra are wanted."""
+    model.require_fitted()
     if not isinstance(model, Model):
         raise InputError(
             f"{model.name} predicts parameters, not spectra; use it with surrogate-evaluate, "
@@ -102,13 +127,13 @@ def require_forward(model: Model) -> None:
         )
 
 
-def _write_store(path: Path, request: _Request) -> None:
+def _write_store(path: Path, request: _Request, overwrite: bool) -> None:
     info = request.model.info
 
     def block(arrays: list[Array]) -> dict[str, Array]:
         if info.k is None:
-            return dict(zip(request.names, arrays, strict=True))
-        named = {name: array[:, None] for name, array in zip(request.names, arrays, strict=True)}
+            return dict(zip(request.results, arrays, strict=True))
+        named = {name: array[:, None] for name, array in zip(request.results, arrays, strict=True)}
         return named | {"dos": np.full_like(arrays[0], np.nan)}
 
     scba.write_store(
@@ -118,19 +143,38 @@ def _write_store(path: Path, request: _Request) -> None:
         info.settings,
         source=f"surrogate {request.model.name}",
         k=info.k,
-        omega=request.omega,
-        attrs={name: request.keywords.get(name, 0.0) for name in ("extra_eta", "resolution")},
+        omega=request.view.omega,
+        attrs={"extra_eta": request.view.extra_eta, "resolution": request.view.resolution},
     )
 
 
-def _write_csv(path: Path, request: _Request) -> None:
+def _table(request: _Request) -> Kind:
+    """Predictions over this model's parameters, or over any of the Hamiltonian's."""
+    own = re.escape(_csv_line(request.parameters))
+    ours = f"{','.join(PAPERS)}(,({'|'.join(PARAMETERS)}))*"
+    results = "(dos(,dos_std)?|spectral_function(,spectral_function_std)?)"
+    return csv_kind("a table of predictions", f"({own}|{ours}),omega,{results}")
+
+
+def _write_csv(path: Path, request: _Request, overwrite: bool) -> None:
     """Write one line for each point and energy."""
-    lines = [f"{w:.10g}{',%.7g' * len(request.names)}\n" for w in request.omega.round(12) + 0.0]
-    with atomic_output(path) as temporary, temporary.open("w") as file:
-        file.write(",".join(["tp", "tpp", "J", "omega", *request.names]) + "\n")
+    omega, fixed = request.view.omega, list(request.model.fixed.values())
+    omega = np.where(np.abs(omega) < 1e-13 * np.abs(omega).max(), 0.0, omega)  # a grid's zero
+    lines = [f"{w:.10g}{',%.7g' * len(request.results)}\n" for w in omega]
+    with (
+        atomic_output(path, kind=_table(request), overwrite=overwrite) as temporary,
+        temporary.open("w", encoding="utf-8") as file,
+    ):
+        file.write(_csv_line([*request.parameters, "omega", *request.results]) + "\n")
         for params, arrays in request.blocks():
             for point, values in zip(params.tolist(), np.stack(arrays, axis=-1), strict=True):
-                start = "{!r},{!r},{!r},".format(*point)
+                start = "".join(f"{value!r}," for value in point + fixed)
                 file.write(
                     start.join(itertools.chain([""], lines)) % tuple(values.ravel().tolist())
                 )
+
+
+def _csv_line(cells: list[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(cells)
+    return line.getvalue()

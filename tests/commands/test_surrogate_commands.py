@@ -1,5 +1,6 @@
 """surrogate-fit, surrogate-predict and surrogate-evaluate."""
 
+import html
 import json
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import scba
 import surrogate
 from scba_cli import evaluate, fit, predict
+from surrogate.models.krr import Krr
 
 
 def call(command, line, fails_with=None):
@@ -130,7 +132,17 @@ def test_a_million_points_are_predicted_in_bounded_memory():
         (fit, "points.csv --model knn", "not a store"),
         (predict, "--model knn --grid 2 -o s.h5", "store of solved spectra"),
         (predict, "--model knn --grid 2 -o knn", "already used"),
-        (predict, "--model knn --grid 2 -o copy", "is a model file"),
+        (predict, "--model knn --grid 2 -o copy", "not a store of predictions"),
+        (predict, "--model knn --grid 2 -o mine.csv", "not a table of predictions"),
+        (predict, "--model knn --grid 2 --plot mine.png", "not a picture"),
+        (predict, "--model knn --grid 2 -o s.h5 --overwrite", "store of solved spectra"),
+        (predict, "--at 0 0 0.4 --window -1e300 1e300", "beyond them"),
+        (predict, "--at 0 0 0.4 --window -1e308 1e308", "finite energy"),
+        (predict, "--at 0 0 0.4 --extra-eta 1e300", "a broadening must be"),
+        (predict, "--at 0 0", "one number for each of tp, tpp, J"),
+        (predict, "--at 0 0 J=0.4", "one number for each"),
+        (predict, "--at J=0.4 J=0.5", "one number for each"),
+        (predict, "--at J=0.4 Jp=0.1 --extrapolate", "Jp fixed at 0"),
         (predict, "--model knn --grid 2 -o data.npz", "end its name"),
         (predict, "--model knn --points points.csv -o points.csv", "already used"),
         (predict, "--model knn --grid 2 --plot knn", "already used"),
@@ -155,6 +167,51 @@ def test_bad_requests_change_no_file(command, line, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     call(command, line, message)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("command", "line", "output"),
+    [
+        (fit, "s.h5 --model knn -o mine", "mine"),
+        (fit, "s.h5 --model ffnn --epochs 1 -o net", "net.log.jsonl"),
+        (predict, "--model knn --grid 2 -o mine.csv", "mine.csv"),
+        (predict, "--model knn --grid 2 -o mine.h5", "mine.h5"),
+        (predict, "--model knn --at 0 0 0.4 --plot mine.png", "mine.png"),
+        (evaluate, "s.h5 knn", "report.json"),
+    ],
+)
+def test_overwrite_replaces_another_file_and_a_repeat_needs_none(command, line, output):
+    Path(output).write_text("mine")
+    call(command, line, "--overwrite")
+    call(command, f"{line} --overwrite")
+    assert Path(output).read_bytes() != b"mine"
+    call(command, line)
+
+
+def test_a_second_fit_to_one_output_is_refused_while_the_first_runs(monkeypatch):
+    refusals, train = [], Krr._fit
+
+    def interrupted(*args):
+        refusals.append(call(fit, "s.h5 --model knn -o m", "another fit is writing"))
+        return train(*args)
+
+    monkeypatch.setattr(Krr, "_fit", interrupted)
+    surrogate.fit("s.h5", "krr", output="m")
+    assert refusals and surrogate.load("m").name == "krr"
+
+
+def test_every_command_states_the_particle_and_the_broadening():
+    settings = scba.Settings(eta=0.05, final_eta=0.05, particle="electron")
+    toy.write_store("e.h5", scba.sample(50), settings)
+    stated = "the electron's DOS, Lorentzian η = 0.05 t"
+    assert stated in call(fit, "e.h5 --model knn -o m -q")
+    assert stated in call(predict, "--model m --at 0 0 0.4")
+    assert scba.open_store("predicted.h5").settings.particle == "electron"
+    assert stated in call(evaluate, "e.h5 m")
+    assert stated in html.unescape(Path("report.html").read_text())
+    assert "not a true Lorentzian" in call(predict, "--at 0 0 0.4")
+    broadened = call(predict, "--model lorentzian --at 0 0 0.4 --extra-eta 0.02 --resolution 0.1")
+    assert "the holon's DOS, Lorentzian η = 0.07 t, Gaussian FWHM 0.1 t" in broadened
 
 
 def test_help_imports_nothing_heavy():
