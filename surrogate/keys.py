@@ -7,10 +7,10 @@ import zlib
 
 import numpy as np
 from numpy.typing import NDArray
-from scba.support.hashing import splitmix
 
 from scba.hamiltonian import DEFAULTS, PAPERS
 from scba.points import Floats, Points
+from scba.support.hashing import splitmix
 
 from .space import is_hamiltonian
 

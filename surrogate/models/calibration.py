@@ -9,9 +9,9 @@ spectra, however many energies each has.
 import numpy as np
 
 from surrogate.data import Array
+from surrogate.metrics import Z
 
 LEVEL = 0.95
-Z = 1.959964
 _BIN_EDGES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99)  # quantiles of the predicted intensity
 _PASSES = 3
 _TINY = float(np.finfo(np.float32).tiny)
@@ -38,8 +38,3 @@ def few_rows_factor(rows: int) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(rows, (1 + LEVEL) / 2)) / Z
-
-
-def calibrated(mean: Array, std: Array, table: Array) -> Array:
-    """Return the deviations after calibration."""
-    return (std * np.interp(mean, table[0], table[1])).astype(std.dtype)

@@ -58,7 +58,9 @@ class ModelWithErrorBars(Model):
         self.no_std_reason = "it was trained on all of its validation rows, so none shows its error"
 
     def _calibrate(self, train: Dataset, validation: Dataset) -> None:
-        keys, rows = np.unique(validation.keys, return_index=True)
+        keys, rows = np.unique(
+            replace(validation, fine_keys=train.fine_keys).keys, return_index=True
+        )
         unseen = validation[rows[~np.isin(keys, train.keys)]]
         if len(unseen):
             mean, std = self._in_blocks(unseen.params, View(self.omega), True)
@@ -78,7 +80,7 @@ class ModelWithErrorBars(Model):
     @cached_property
     def _scale(self) -> Scale:
         """A file of format 1 says nothing of its spectra, so its own predictions stand in."""
-        if stored := self._stored(Scale._fields):
+        if stored := self._stored(average=self.omega.shape, spread=self.omega.shape, ceiling=()):
             return Scale(*stored)
         low, high = self.info.extent.T
         probes = np.random.RandomState(0).uniform(low, high, (_PROBES, len(low)))  # never changes
@@ -87,11 +89,21 @@ class ModelWithErrorBars(Model):
 
     @cached_property
     def _remoteness(self) -> Remoteness:
-        stored = self._stored(Neighbourhood._fields)
+        n_axes = len(self.names)
+        stored = self._stored(points=(-1, n_axes), reach=(n_axes + 1,))
         return Remoteness(self.info.box, Neighbourhood(*stored) if stored else None)
 
-    def _stored(self, names: tuple[str, ...]) -> list[Array]:
-        return [self.arrays[_PREFIX + name] for name in names if _PREFIX + name in self.arrays]
+    def _stored(self, **shapes: tuple[int, ...]) -> list[Array]:
+        """Return these arrays, or none from format 1. The kernels trust the shapes; −1 is any."""
+        if not any(name.startswith(_PREFIX) for name in self.arrays):
+            return []
+        for name, shape in shapes.items():
+            found = self.arrays[_PREFIX + name].shape
+            if len(found) != len(shape) or any(
+                n not in (m, -1) for n, m in zip(shape, found, strict=True)
+            ):
+                raise ValueError(f"{_PREFIX}{name} has shape {found}")
+        return [self.arrays[_PREFIX + name] for name in shapes]
 
 
 @kernel

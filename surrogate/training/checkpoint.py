@@ -12,9 +12,10 @@ import safetensors
 import safetensors.torch
 import torch
 
-from scba.support.outputs import atomic_output
+from scba.support.outputs import atomic_output, text_kind
 
 _HEADER_KEY = "scba-checkpoint"
+_KIND = text_kind("a checkpoint", rf'.{{1,8}}{{"__metadata__":{{"{_HEADER_KEY}"')
 _CONTAINERS = {"dict": dict, "list": list, "tuple": tuple}
 
 
@@ -37,7 +38,7 @@ def write(path: Path, state: Any) -> None:
 
     header = {_HEADER_KEY: json.dumps(packed(state))}
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_output(path) as temporary:
+    with atomic_output(path, kind=_KIND) as temporary:
         temporary.write_bytes(safetensors.torch.save(tensors, header))
 
 

@@ -125,7 +125,7 @@ def train(
         For a fit that trains several times: a distinct name, and this call's part of the budget.
     """
     parts = [module, *optimizers]
-    path = run.checkpoint / f"{stage}.pt" if run.checkpoint else None
+    path = run.checkpoint / f"{stage}.safetensors" if run.checkpoint else None
     state = _resume(path, parts, run)
     device = describe(next(module.parameters()).device)
     budget = share * (run.time_budget or math.inf)

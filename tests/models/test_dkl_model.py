@@ -188,6 +188,18 @@ def test_batches_favour_some_energies_and_still_estimate_the_whole_window():
         assert (torch.stack(estimates).mean(dim=0) - exact).norm() < 0.08 * exact.norm()
 
 
+@pytest.mark.parametrize("n_axes", [1, 12])
+def test_any_parameters_on_any_scale_and_energy_axis(n_axes):
+    u = np.random.default_rng(0).uniform(-1, 1, (400, n_axes))
+    unit, omega = np.geomspace(1e-12, 1e7, n_axes), np.linspace(-2, 3, 21) ** 3 / 9
+    spectra = 1e-6 / ((omega - u.sum(axis=1, keepdims=True) / n_axes) ** 2 + 1)
+    data = Dataset.from_arrays(unit * (1e3 + u), spectra, 84 + 1e-4 * omega)
+    model, test = surrogate.fit(data, "dkl-svgp", **SMALL, epochs=50), data.split().test
+    mean, std = model.predict(test.params, return_std=True)
+    assert np.std(mean - test.spectra) < 0.2 * test.spectra.std(axis=0).mean()
+    assert np.mean(np.abs(mean - test.spectra) < 1.96 * std) > 0.9
+
+
 def test_a_fixed_parameter_and_an_empty_part_of_the_window():
     data = moving_peaks(120, 3)
     data.params[:, 2], data.spectra[:, :5] = 0.4, 0

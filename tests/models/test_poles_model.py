@@ -122,3 +122,43 @@ def test_a_saved_model_predicts_the_same_without_torch(model, tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     expected = np.array(model.predict([0.1, 0.2, 0.3], return_std=True))
     assert np.load(tmp_path / "out.npy") == pytest.approx(expected, rel=1e-4, abs=1e-6)
+
+
+@pytest.mark.parametrize("n_axes", [1, 5, 12])
+def test_any_parameters_on_any_scale_and_energy_axis(n_axes):
+    unit, height, energy = np.geomspace(1e-12, 1e7, n_axes), 1e9, 1e-4
+    origin, share = 1e3 * unit, np.linspace(1, 2, n_axes) / n_axes
+
+    def offsets(u):
+        return OMEGA - u @ share[:, None]
+
+    u, fresh = np.random.default_rng(0).uniform(-1, 1, (2, 400, n_axes)) * [[[1]], [[0.8]]]
+    spectra = height / (offsets(u) ** 2 + 1)
+    data = surrogate.Dataset.from_arrays(origin + unit * u, spectra, 84 + energy * OMEGA)
+    fitted = surrogate.fit(data, "poles", epochs=120, **SMALL)
+    x, shift = origin + unit * fresh, offsets(fresh)
+    mean, std = fitted.predict(x, return_std=True)
+    assert metrics.row_nrmse(height / (shift**2 + 1), mean).mean() < 0.02
+    assert np.mean(np.abs(mean - height / (shift**2 + 1)) < 1.96 * std) > 0.9
+    broad = fitted.predict(x, extra_eta=energy)
+    assert metrics.row_nrmse(2 * height / (shift**2 + 4), broad).mean() < 0.03
+    slopes = (2 * shift / (shift**2 + 1) ** 2)[..., None] * share
+    found = fitted.derivatives(x) * unit / height
+    assert np.abs(found - slopes).mean() < 0.15 * np.abs(slopes).mean()
+    position, residue = fitted.poles(x[0])
+    green = (residue[:, None] / (fitted.omega - position[:, None])).sum(axis=0)
+    assert -green.imag / np.pi == pytest.approx(mean[0], abs=1e-5 * height)
+
+
+def test_a_fixed_parameter_has_no_derivative_and_no_effect():
+    x = points(60, 8)
+    x[:, 1] = 0.25
+    box = [[-0.5, 0.5], [-0.5, 0.5], [0.2, 1]]
+    data = surrogate.Dataset.from_arrays(x, exact(x), OMEGA, box=box)
+    fitted = surrogate.fit(data, "poles", epochs=60, **SMALL)
+    slopes = fitted.derivatives([0, 0.25, 0.5])
+    assert np.isnan(slopes[:, 1]).all()
+    assert np.isfinite(slopes[:, [0, 2]]).all()
+    mean, std = fitted.predict([[0, 0.25, 0.5], [0, -0.25, 0.5]], return_std=True)
+    assert mean[1] == pytest.approx(mean[0], abs=1e-5)
+    assert std[1].mean() > 5 * std[0].mean()

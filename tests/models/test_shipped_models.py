@@ -10,18 +10,22 @@ import surrogate
 from surrogate import metrics
 
 LIMITS = {"paper": 0.8e-3, "lorentzian": 0.3e-3}
+POINTS = 120
+SPEARMAN = 0.97  # as docs/poles.md states it for 1,000 points
+# Four standard errors of Fisher's z, whose variance for ranks is about (1 + ρ²/2) / (n − 3).
+LEAST_SPEARMAN = np.tanh(np.arctanh(SPEARMAN) - 4 * np.sqrt((1 + SPEARMAN**2 / 2) / (POINTS - 3)))
 
 
 @pytest.mark.parametrize(("name", "limit"), LIMITS.items())
 def test_error_and_intervals_at_random_points(name, limit):
     model = surrogate.load(name)
-    points = np.random.default_rng(0).uniform(*model.info.box.T, (120, 3))
+    points = np.random.default_rng(0).uniform(*model.info.box.T, (POINTS, 3))
     truth = scba.spectra(points, model.info.settings).dos
     mean, std = model.predict(points, return_std=True)
     assert metrics.row_rmse(truth, mean).mean() < limit
     scores = metrics.interval_scores(truth, mean, std)
     assert 0.93 < scores["coverage"] < 0.97
-    assert scores["spearman"] > 0.7
+    assert scores["spearman"] > LEAST_SPEARMAN > 0.92
 
 
 def test_paper_matches_the_reference_spectra():

@@ -53,6 +53,10 @@ class _Residuals:
     def white(self, arrays: dict[str, Array]) -> Array:
         return self.features @ arrays["whitening"] + arrays["whitening_bias"]
 
+    def head_input(self, arrays: dict[str, Array]) -> Array:
+        white = self.white(arrays)
+        return drawn_in(white, leverage(white), arrays)
+
 
 def _whitening(features: Array) -> dict[str, Array]:
     variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T)))
@@ -81,7 +85,7 @@ def _fit_envelope(
         return (sizes / scale + scale.log()).mean(1)  # Laplace: the residuals have heavy tails
 
     data, validation = (
-        tuple(tensor(a, device) for a in (drawn_in(r.white(arrays), arrays), r.poles, r.sizes))
+        tuple(tensor(a, device) for a in (r.head_input(arrays), r.poles, r.sizes))
         for r in (seen, unseen)
     )
     minimise(

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from scba import InputError
 from surrogate.data import Array, Dataset
@@ -70,7 +69,7 @@ class Poles(ModelWithErrorBars):
     continuous = True
     block_rows = 512  # the activations stay in the cache
 
-    def poles(self, X: ArrayLike, extrapolate: bool = False) -> PoleSet:
+    def poles(self, X: Any, extrapolate: bool = False) -> PoleSet:
         """Return the positions and residues, each (N, M), or (M,) for one point.
 
         They are a fit to the spectrum: a single pole need not be a physical excitation.
@@ -79,9 +78,9 @@ class Poles(ModelWithErrorBars):
         poles = np.empty((len(x), 4, len(self._exact.head[1]) // 4))
         for rows in self._blocks(len(x)):
             poles[rows] = self._units.restored(self._exact.poles(self._exact.features(x[rows])))
-        return PoleSet.from_real(poles[0] if np.ndim(X) == 1 else poles)
+        return PoleSet.from_real(poles[0] if self.is_single(X) else poles)
 
-    def derivatives(self, X: ArrayLike, extrapolate: bool = False, **view: Any) -> Array:
+    def derivatives(self, X: Any, extrapolate: bool = False, **view: Any) -> Array:
         """Return ∂A by each parameter in float64: (N, P, D), or (P, D) for one point.
 
         It is NaN for a parameter that had one value in all the training data. Takes ``omega``,
@@ -94,13 +93,12 @@ class Poles(ModelWithErrorBars):
         result = np.empty((len(x), len(omega), x.shape[1]))
         for rows in self._blocks(len(x)):
             poles, slopes = self._exact.poles_and_slopes(x[rows])
+            slopes *= factors[:, None, None]
             poles = broadened(poles, eta, resolution)
             slopes = broadened(slopes, eta, resolution, shift=False)
-            changes = sums.pole_changes(poles, slopes * factors[:, None, None], omega).swapaxes(
-                1, 2
-            )
+            changes = sums.pole_changes(poles, slopes, omega).swapaxes(1, 2)
             result[rows] = changes * (sums.pole_sum(poles, omega) > 0)[..., None]
-        return result[0] if np.ndim(X) == 1 else result
+        return result[0] if self.is_single(X) else result
 
     def to_torch(self) -> "torch.nn.Module":
         """Return the prediction as a differentiable module, from (..., D) to (..., P)."""
@@ -124,7 +122,7 @@ class Poles(ModelWithErrorBars):
     def _prepare(self) -> None:
         super()._prepare()
         self._network, self._units = Network(self.arrays), Units.stored(self.arrays)
-        self._varied = self.arrays.get("varied", np.ptp(self.info.extent, axis=1) > 0)
+        self._varied = self.arrays.get("varied", self.varies)
         vars(self).pop("_exact", None)
 
     @cached_property
@@ -133,19 +131,18 @@ class Poles(ModelWithErrorBars):
 
     def _predict(self, x: Array, view: View) -> Array:
         features = self._network.features(self._units.inputs(x))
-        return self._spectra(self._network.poles(features), view)
+        return self._spectra(self._network.poles(features), self._units.view(view))
 
     def _predict_std(self, x: Array, view: View) -> tuple[Array, Array]:
         features = self._network.features(self._units.inputs(x))
-        poles = self._network.poles(features)
+        poles, view = self._network.poles(features), self._units.view(view)
         with np.errstate(over="ignore", invalid="ignore"):  # such a deviation becomes the ceiling
             std = self._spectra(envelope_poles(self.arrays, features, poles), view)
         return self._spectra(poles, view), std
 
     def _spectra(self, poles: Array, view: View) -> Array:
-        omega, eta, resolution = self._units.view(view)
-        poles = broadened(poles, eta, resolution)
-        spectra = sums.pole_sum(poles, omega.astype(poles.dtype))
+        poles = broadened(poles, view.extra_eta, view.resolution)
+        spectra = sums.pole_sum(poles, view.omega.astype(poles.dtype))
         if self._units.intensity != 1:
             spectra *= self._units.intensity
         # The dispersive terms can overshoot where the spectrum is all but zero.
