@@ -36,8 +36,11 @@ def fast_step(trainer: Trainer) -> Step:
 
 
 def plain_step(trainer: Trainer) -> Step:
-    """GPyTorch's own ELBO on a list of pairs, with its NGD for q(u) and Adam for the rest."""
-    gp = trainer.gp
+    """GPyTorch's own ELBO on a list of pairs, with its NGD for q(u) and Adam for the rest.
+
+    All of the model has the precision of the options, the kernel included.
+    """
+    gp = trainer.gp.to(trainer.gp.dtype)
     objective = gpytorch.mlls.VariationalELBO(gp.likelihood, gp, trainer.pairs)
     optimizers = [
         gpytorch.optim.NGD(gp.variational_parameters(), trainer.pairs, lr=PAPER["natural_rate"]),
@@ -47,7 +50,8 @@ def plain_step(trainer: Trainer) -> Step:
     def step(rows: torch.Tensor, columns: torch.Tensor) -> None:
         i, j = torch.cartesian_prod(rows, columns).T
         gp.zero_grad()
-        (-objective(gp(gp.embed(trainer.x[i], trainer.omega[j])), trainer.y[i, j])).backward()
+        joint = gp.embed(trainer.x[i], trainer.omega[j]).to(gp.dtype)
+        (-objective(gp(joint), trainer.y[i, j])).backward()
         for optimizer in optimizers:
             optimizer.step()
 
@@ -65,30 +69,29 @@ def pairs_per_second(
         rows = torch.from_numpy(rng.integers(len(data), size=config.batch_spectra))
         step(rows.to(trainer.device), trainer.draw_energies(rng))
 
+    # On one thread, CPU time is the time that a quiet machine would take.
+    alone = device == "cpu" and torch.get_num_threads() == 1
+    clock = time.process_time if alone else time.perf_counter
     take_step()
-    count, started = 0, time.perf_counter()
-    while count < 3 or time.perf_counter() - started < seconds:
+    count, started = 0, clock()
+    while count < 3 or clock() - started < seconds:
         take_step()
         count += 1
-    return count * config.batch_spectra * config.batch_energies / (time.perf_counter() - started)
+    return count * config.batch_spectra * config.batch_energies / (clock() - started)
 
 
 def compare(device: str, seconds: float) -> None:
-    default = Config()
-    double = replace(default, precision="float64")
-    forms = [
-        ("stock GPyTorch, float64", double, plain_step),
-        ("default, float64", double, fast_step),
-        ("default, float32", default, fast_step),
-    ]
-    rates = [pairs_per_second(config, stepper, device, seconds) for _, config, stepper in forms]
+    """Each ratio is between the two forms at one precision."""
+    default, rows = Config(), []
+    for precision in ("float64", "float32"):
+        config = replace(default, precision=precision)
+        plain, fast = (
+            pairs_per_second(config, s, device, seconds) for s in (plain_step, fast_step)
+        )
+        rows.append((precision, f"{plain:,.0f}", f"{fast:,.0f}", f"{fast / plain:.0f}"))
     batch = default.batch_spectra * default.batch_energies
-    title = f"DKL-SVGP training, M = {default.inducing}, batch {batch:,}"
-    rows = zip(forms, rates, strict=True)
-    print_table(
-        [title, "Pairs a second", "Ratio"],
-        [(form[0], f"{rate:,.0f}", f"{rate / rates[0]:.1f}") for form, rate in rows],
-    )
+    title = f"Pairs a second, M = {default.inducing}, batch {batch:,}"
+    print_table([title, "Stock GPyTorch", "Here", "Ratio"], rows)
 
 
 def paper_steps(device: str, seconds: float) -> None:

@@ -20,7 +20,7 @@ import torch
 
 import scba
 import surrogate
-from scba.support.outputs import atomic_output
+from scba.support.outputs import atomic_output, json_kind
 from scba_cli.common import Command
 from surrogate.evaluation.score_tables import Table
 from surrogate.training.devices import pick_device
@@ -29,6 +29,7 @@ SAMPLE, FULL = "paper_13265.h5", "paper_full.h5"
 DESIGNS = {SAMPLE: ["--sample", "13265"], FULL: ["--grid", "51"]}
 MEASURES = {"overall_rmse": "overall RMSE", "mean_rmse": "mean row-RMSE", "mse": "MSE"}
 SCANS = 20
+SCORES = json_kind("the scores of a case", "test", "hardware")
 
 
 class Case(NamedTuple):
@@ -89,13 +90,19 @@ def measure(name: str, folder: Path, device: str) -> dict[str, Any]:
 
 def table(folder: Path) -> Table:
     """Return the cases that are finished."""
-    rows = [["case", "spectra", "measure", "published", "measured", "training (s)", "hardware"]]
+    rows = [
+        ["case", "training + validation", "measure", "published", "measured", "seconds", "hardware"]
+    ]
     for name, case in CASES.items():
         if (path := folder / f"{name}.json").exists():
             scores = json.loads(path.read_text())
             errors = case.published, scores["test"][case.measure]
             rows.append(
-                [name, f"{scores['training_rows']:,}", MEASURES[case.measure]]
+                [
+                    name,
+                    "{training_rows:,} + {validation_rows:,}".format_map(scores),
+                    MEASURES[case.measure],
+                ]
                 + [f"{error:.2e}" if error else "–" for error in errors]
                 + [f"{scores['training_seconds']:,.1f}", scores["hardware"]]
             )
@@ -115,7 +122,7 @@ def main(folder: Path, only: tuple[str, ...], device: str, ranks: int) -> None:
         if not (path := folder / f"{name}.json").exists():
             generate(folder / CASES[name].store, ranks)
             scores = measure(name, folder, device)
-            with atomic_output(path) as temporary:
+            with atomic_output(path, kind=SCORES) as temporary:
                 temporary.write_text(json.dumps(scores, indent=2) + "\n")
     click.echo(table(folder).markdown())
 

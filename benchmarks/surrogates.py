@@ -1,10 +1,11 @@
 """The solver against each surrogate: error, training time, time to predict, and break-even.
 
-    python -m benchmarks.surrogates           a quick look: 336 spectra, 8 s of training each
-    python -m benchmarks.surrogates --full    default training on 106 to 10,612 spectra: 40 minutes
+    python -m benchmarks.surrogates           a quick look: 378 spectra, 8 s of training each
+    python -m benchmarks.surrogates --full    default training on 119 to 11,938 spectra: 40 minutes
 
-Both draw the error against the size of the training set. The data and the models stay in the
-folder, so the same command carries on where it was stopped, and times the predictions anew.
+Both draw the error against the number of spectra that a fit sees, of which a ninth validate. The
+data and the models stay in the folder, so the same command carries on where it was stopped, and
+times the predictions anew.
 """
 
 from pathlib import Path
@@ -29,16 +30,16 @@ BATCH = 2048
 
 class Plan(NamedTuple):
     sample: int
-    sizes: tuple[int, ...]
+    sizes: tuple[int, ...]  # training and validation spectra together
     time_budget: float | None
 
 
-QUICK = Plan(420, (336,), 8.0)
-FULL = Plan(13_265, (106, 1061, 10_612), None)
+QUICK = Plan(420, (378,), 8.0)
+FULL = Plan(13_265, (119, 1194, 11_938), None)
 
 
 def fitted(folder: Path, store: Path, plan: Plan, name: str, size: int) -> surrogate.Model:
-    """Fit on the first `size` rows of the training split, unless that model is saved."""
+    """Fit on about `size` rows of the training and validation splits, unless that is saved."""
     path = folder / f"{name}-{size}.safetensors"
     if not path.exists():
         options = {"train_fraction": size / plan.sizes[-1], "time_budget": plan.time_budget}
@@ -58,7 +59,7 @@ def comparison(models: dict[str, surrogate.Model], errors: dict[str, float]) -> 
         single = seconds(lambda m=model: m.predict(points[0]), 51)
         batch = seconds(lambda m=model: m.predict(points)) / BATCH
         info = model.info
-        cost = info.training_seconds + solve * (len(info.train_keys) + len(info.validation_keys))
+        cost = info.training_seconds + solve * info.spectra_seen
         figures = f"{errors[name] * 1e3:.2f}", f"{info.training_seconds:,.1f}"
         times = f"{single * 1e6:,.0f}", f"{batch * 1e6:,.1f}"
         rows.append((f"`{name}`", *figures, *times, f"{round(cost / (solve - batch), -2):,.0f}"))
@@ -71,9 +72,10 @@ def learning_curve(errors: dict[int, dict[str, float]]) -> Figure:
     for name in MODELS:
         axes.loglog(list(errors), [row[name] for row in errors.values()], "o-", label=name)
     for (name, point), marker in zip(PUBLISHED.items(), "x+", strict=True):
-        axes.plot(*point, "k" + marker, label=f"published {name}")
-    axes.axhline(PUBLISHED_BEST, color="k", ls=":", label="published FFNN, 106,120 spectra")
-    axes.set(xlabel="training spectra", ylabel="mean row-RMSE on the test split (1/t)")
+        axes.plot(*point, "k" + marker, label=f"published {name}*")
+    axes.axhline(PUBLISHED_BEST, color="k", ls=":", label="published FFNN, 106,120 spectra*")
+    axes.set_xlabel("training and validation spectra (* training spectra only)")
+    axes.set(ylabel="mean row-RMSE on the test split (1/t)")
     axes.grid(which="both", alpha=0.2)
     figure.legend(loc="outside upper center", ncols=3, fontsize="small", frameon=False)
     return figure
@@ -93,14 +95,15 @@ def main(full: bool, folder: Path) -> None:
     for size in plan.sizes:
         models = {name: fitted(folder, store, plan, name, size) for name in MODELS}
         scores = surrogate.evaluate(data, models, test_only=True).scores
-        errors[size] = {name: scores[name]["test"]["mean_rmse"] for name in MODELS}
+        seen = models["poles"].info.spectra_seen
+        errors[seen] = {name: scores[name]["test"]["mean_rmse"] for name in MODELS}
     save_figure(learning_curve(errors), folder / "learning-curve.png")
     print("Mean row-RMSE on the test split, in units of 1e-3")
     rows = ([f"{n:,}", *(f"{e * 1e3:.2f}" for e in row.values())] for n, row in errors.items())
-    print_table(("Spectra", *(f"`{name}`" for name in MODELS)), rows)
-    print(f"From {size:,} spectra; predictions on one core of {processor()}")
+    print_table(("Spectra seen", *(f"`{name}`" for name in MODELS)), rows)
+    print(f"From {seen:,} spectra in all; predictions on one core of {processor()}")
     header = "Error (1e-3)", "Training (s)", "One spectrum (µs)", "In a batch (µs)", "Break-even"
-    print_table(("Method", *header), comparison(models, errors[size]))
+    print_table(("Method", *header), comparison(models, errors[seen]))
 
 
 if __name__ == "__main__":
