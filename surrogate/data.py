@@ -95,7 +95,7 @@ class Dataset:
             box, extent = infer_box(x), np.stack([x.min(axis=0), x.max(axis=0)], axis=1)
         else:
             box = extent = _checked_box(box, given.names)[order]
-        space = names, points.fixed, needs_fine_keys(points)
+        space = names, points.fixed, needs_fine_keys(points, solved=settings is not None)
         return cls(x, y, _checked_axis(omega, y.shape[1]), box, extent, settings, k, energy, *space)
 
     @classmethod
@@ -111,7 +111,7 @@ class Dataset:
         for name in ("box", "extent"):
             ends = np.hstack([getattr(part, name) for part in parts])
             changes[name] = np.stack([ends.min(axis=1), ends.max(axis=1)], axis=1)
-        return replace(first, **changes, fine_keys=all(part.fine_keys for part in parts))
+        return replace(first, **changes, fine_keys=any(part.fine_keys for part in parts))
 
     def __len__(self) -> int:
         return len(self.params)

@@ -20,10 +20,15 @@ _SMALL, _LARGE = 1e-3, 1e3
 _ROUNDING = 1e-12  # a grid's zero may carry an error of this size, relative to the grid
 
 
-def needs_fine_keys(points: Points) -> bool:
-    """Tell whether six decimals, which suit the Hamiltonian, could merge distinct points."""
+def needs_fine_keys(points: Points, solved: bool) -> bool:
+    """Tell whether six decimals, which suit the Hamiltonian, could merge distinct points.
+
+    Columns that bear its names but were not `solved` here may be anything, as three unnamed are.
+    """
     if not is_hamiltonian(points.names):
         return True
+    if solved:
+        return False
     size = np.abs(points.values)
     small = (size < _SMALL) & (size > _ROUNDING * size.max(axis=0))
     return bool(small.mean(axis=0).max() > 0.1 or size.max() > _LARGE)

@@ -38,7 +38,7 @@ class Estimator:
     class Options:
         """Hyperparameters, each of a type that JSON holds."""
 
-    name: ClassVar[str]
+    name: ClassVar[str] = "unnamed"
     configs: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
     tuning_grid: ClassVar[dict[str, tuple[Any, ...]]] = {}
     iterative: ClassVar[bool] = True  # whether a time budget and a device apply
@@ -206,4 +206,4 @@ class Estimator:
             rows = train.shuffled_rows(seed)
             return train[rows[len(rows) // 9 :]], train[rows[: len(rows) // 9]]
         train.require_like(validation, "the training and validation spectra")
-        return train, self.select(validation)
+        return train, self.select(replace(validation, fine_keys=train.fine_keys))

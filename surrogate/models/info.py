@@ -57,7 +57,7 @@ class Info:
         return cls(
             **{name: getattr(train, name) for name in shared},
             train_keys=np.sort(train.keys),
-            validation_keys=np.sort(replace(validation, fine_keys=train.fine_keys).keys),
+            validation_keys=np.sort(validation.keys),
             calibration=np.empty((2, 0)),
             seed=seed,
             split_seed=seed,

@@ -66,6 +66,12 @@ def test_further_parameters_at_their_defaults_leave_the_keys_as_they_are():
     assert not np.isin(row_keys(params, fixed={"Jpp": 0.1}), further).any()
 
 
+def test_the_keys_of_solved_rows_do_not_depend_on_the_other_rows():
+    params = toy.dataset(100).params * [1e-3, 1, 1]
+    among_others = row_keys(np.r_[params, toy.dataset(2000).params])[:100]
+    assert_array_equal(row_keys(params, settings=scba.Settings(n_omega=2)), among_others)
+
+
 @pytest.mark.parametrize("scale", [1e-50, 1e-20, 1e-5, 1e15])
 @pytest.mark.parametrize("names", [None, ["a", "b", "c"]])
 def test_values_of_any_size_are_told_apart(scale, names):

@@ -75,6 +75,23 @@ def test_a_file_of_version_1_still_gives_its_predictions_and_its_test_rows(name)
     assert (model.info.settings.k_mesh, model.box.J) == (16, (0.2, 1))
 
 
+@pytest.mark.parametrize("name", ["poles", "dkl-svgp", "ffnn", "krr", "knn"])
+def test_a_file_of_version_2_still_gives_its_predictions_and_its_test_rows(name):
+    model = surrogate.load(FIXTURES / "models_v2" / f"{name}.safetensors")
+    with np.load(FIXTURES / "models_v2" / "expected.npz") as saved:
+        params = saved["params"] * (1e-5 if name == "knn" else 1)
+        assert_allclose(outputs(model, params[:4]), saved[name], rtol=1e-4, atol=1e-5)
+    if name == "knn":
+        assert (model.names, model.fixed, model.info.settings) == (tuple("badc"), {}, None)
+    else:
+        assert (model.names, model.fixed) == ((*PAPERS, "Jp"), {"Zc": 1.18})
+        assert model.info.settings.particle == "electron"
+    space = {"names": model.names, "fixed": model.fixed}
+    data = surrogate.Dataset.from_arrays(params, np.ones((40, 2)), **space)
+    assert (model.info.seed, model.info.split_seed, model.info.data_digest) == (1, 2, data.digest)
+    assert_array_equal(np.sort(data.split(2).train.keys), model.info.train_keys)
+
+
 @pytest.fixture
 def saved(tmp_path):
     surrogate.fit(toy.dataset(50), "knn", output=tmp_path / "m")
