@@ -95,7 +95,7 @@ def play(path: Path, points: int, wait: bool) -> None:
         job.send(0, answer(MPI.COMM_WORLD, example, wait))
         return
     job.size, start = PLAYED_RANKS + 1, time.perf_counter()
-    with store_writer.RowFile(path, layout) as file, dispatch.Committer(file, int) as committer:
+    with store_writer.RowFile(path) as file, dispatch.Committer(file, int) as committer:
         dispatch.coordinate(job, dispatch.Queue(file, job.size), committer, solve)
     seconds = time.perf_counter() - start
     assert scba.open_store(path).count == points

@@ -10,25 +10,26 @@ from typing import Any
 import click
 
 import scba
+from scba.hamiltonian import PARAMETERS
 from scba.support.outputs import format_bytes
 from scba.support.progress import format_seconds
 
 from .common import Command, Momentum, solver_changes, solver_options
 
-_RANGES = {
-    "tp": "t′ [default: -0.5 0.5]",
-    "tpp": "t″ [default: -0.5 0.5]",
-    "J": "J [default: 0.2 1]",
-}
 _GRACE_SECONDS = 3
 
 
 def _range_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for name, text in reversed(_RANGES.items()):
-        command = click.option(
-            f"--{name}", name, type=float, nargs=2, metavar="LO HI", help=f"Range of {text}."
-        )(command)
+    for name, declared in reversed(PARAMETERS.items()):
+        low, high = declared.sweep or (declared.default,) * 2
+        text = f"{declared.meaning} [default: {low:g} {high:g}]."
+        option = click.option(_flag(name), name, type=float, nargs=2, metavar="LO HI", help=text)
+        command = option(command)
     return command
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 @click.command(cls=Command)
@@ -42,19 +43,27 @@ def _range_options(command: Callable[..., Any]) -> Callable[..., Any]:
     help="The settings that the options below change.",
 )
 @solver_options
+@click.option(
+    "--particle",
+    type=click.Choice(["holon", "electron"], False),
+    default="holon",
+    help="Whose spectra: the papers' holon, or the electron that ARPES sees.",
+)
 @click.option("--grid", type=int, metavar="N", help="Points along each parameter [default: 51].")
 @click.option("--sample", type=int, metavar="N", help="Take N distinct points of the grid.")
 @click.option("--sobol", type=int, metavar="N", help="Take N points of a Sobol sequence.")
 @click.option("--seed", type=int, help="Seed of --sample or --sobol [default: 0].")
 @_range_options
-@click.option("--points", type=Path, metavar="FILE", help="A table with columns tp, tpp and J.")
+@click.option("--points", type=Path, metavar="FILE", help="A table with tp, tpp, J and any others.")
 @click.option("--k", type=Momentum(), multiple=True, help="Also store A(k,ω) here; repeatable.")
+@click.option("--band", is_flag=True, help="Also store the band's minimum, masses and width.")
 @click.option("--dry-run", is_flag=True, help="Check the sweep and estimate its cost.")
-def main(output: Path, dry_run: bool, **options: Any) -> None:
-    """Solve many (t′, t″, J) into an HDF5 store, alone or under mpirun or srun.
+def main(output: Path, band: bool, dry_run: bool, **options: Any) -> None:
+    """Solve many Hamiltonians into an HDF5 store, alone or under mpirun or srun.
 
     With no options it makes the published set of 51³ spectra. Run the same command again to
-    resume, on any number of ranks. Energies are in units of t, and momenta in units of π.
+    resume, on any number of ranks; a larger --sample or --sobol extends the store. Equal ends of
+    a range fix a parameter. Energies are in units of t, and momenta in units of π.
     """
     # The solver uses no BLAS, whose idle threads on every rank can exhaust a node's limit.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
@@ -63,10 +72,10 @@ def main(output: Path, dry_run: bool, **options: Any) -> None:
     try:
         sweep: tuple[Any, ...] = job.lead(lambda: _sweep(options)) or ([], scba.Settings(), None)
         if dry_run:
-            job.lead(lambda: _print_plan(scba.plan(output, *sweep), job.size))
+            job.lead(lambda: _print_plan(scba.plan(output, *sweep, band=band), job.size))
             return
         start = time.monotonic()
-        store = scba.generate(output, *sweep, progress=True)
+        store = scba.generate(output, *sweep, band=band, progress=True)
     except (scba.InputError, OSError):
         if job.rank:
             return  # rank 0 reports and fails; Open MPI can hang if several ranks fail at once
@@ -79,26 +88,31 @@ def main(output: Path, dry_run: bool, **options: Any) -> None:
 
 
 def _sweep(options: dict[str, Any]) -> tuple["scba.Design", "scba.Settings", Any]:
-    settings = scba.preset(options["preset"], **solver_changes(options))
+    from scba.store.survey import describe_spectra
+
+    settings = scba.preset(
+        options["preset"], particle=options["particle"], **solver_changes(options)
+    )
     design = _design({name: value for name, value in options.items() if value is not None})
     click.echo(f"Points: {design.description}")
+    click.echo(f"Spectra of: {describe_spectra(settings)}")
     return design, settings, options["k"]
 
 
 def _design(given: dict[str, Any]) -> "scba.Design":
     uses = {
         "points": set(),
-        "sobol": {"seed", *_RANGES},
-        "sample": {"seed", "grid", *_RANGES},
-        "grid": set(_RANGES),
+        "sobol": {"seed", *PARAMETERS},
+        "sample": {"seed", "grid", *PARAMETERS},
+        "grid": set(PARAMETERS),
     }
     kind = next((name for name in uses if name in given), "grid")
-    if unused := sorted(given.keys() & {*uses, "seed", *_RANGES} - {kind, *uses[kind]}):
+    if unused := sorted(given.keys() & {*uses, "seed", *PARAMETERS} - {kind, *uses[kind]}):
         other = "a full grid" if kind == "grid" else f"--{kind}"
-        raise scba.InputError(f"--{unused[0]} cannot be used with {other}")
+        raise scba.InputError(f"{_flag(unused[0])} cannot be used with {other}")
     if kind == "points":
         return scba.read_points(given["points"])
-    box = scba.Box(**{name: given[name] for name in _RANGES if name in given})
+    box = scba.Box(**{name: given[name] for name in PARAMETERS if name in given})
     if kind == "sobol":
         return scba.sobol(given["sobol"], given.get("seed", 0), box)
     if kind == "sample":

@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scba.errors import InputError
+from scba.settings import Settings
 
-from .reader import Store
+from .damage import name_rows
+from .reader import SOLVER, Store
 
 # Single precision leaves errors near 1e-6 of a peak's height; the solver's faults are far larger.
 NEGATIVE_LIMIT = -1e-4
 WEIGHT_RANGE = (0.9, 1.05)
+SPECTRA = ("dos", "spectral_function")
 PCA_ROWS = 20_000
 _PCA_VALUES = 20_000_000
 
@@ -26,9 +29,13 @@ class Survey:
     ----------
     ranges
         The lowest and highest finite value of each parameter, ``dos``, ``spectral_function`` and
-        quasiparticle quantity, and of ``weight``: the DOS integrated over the store's energies.
+        stored quantity, and of ``weight``: the DOS integrated over the store's energies.
     not_finite
         The number of rows whose spectra hold NaN or infinity.
+    damaged
+        The rows that have changed on disk. They count in nothing else.
+    undefined
+        For each quantity that some rows have, the number of rows where it is NaN.
     resolved
         Whether the energies are close enough together for that integral to mean anything.
     """
@@ -37,11 +44,13 @@ class Survey:
     ranges: dict[str, tuple[float, float]]
     not_finite: int
     resolved: bool
+    damaged: NDArray[np.intp]
+    undefined: dict[str, int]
 
     @property
     def lowest(self) -> float:
         """The lowest value of any spectrum."""
-        names = self.ranges.keys() & {"dos", "spectral_function"}
+        names = self.ranges.keys() & set(SPECTRA)
         return min((self.ranges[name][0] for name in names), default=math.nan)
 
     @property
@@ -60,7 +69,8 @@ class Survey:
             f"a spectrum falls to {self.lowest:.3g}": self.lowest < NEGATIVE_LIMIT,
             f"a DOS integrates to {weight:.3g}": self.resolved and weight > WEIGHT_RANGE[1],
         }
-        return [text for text, failed in checks.items() if failed]
+        damage = [f"it is damaged in {name_rows(self.damaged)}"] if len(self.damaged) else []
+        return damage + [text for text, failed in checks.items() if failed]
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,7 @@ class Components:
     Attributes
     ----------
     params, scores
-        The points (n, 3), and their coordinates (n, 2).
+        The points (n, D), and their coordinates (n, 2).
     axes, explained
         The unit vectors (2, P), and the fraction of the variance along each.
     """
@@ -81,36 +91,53 @@ class Components:
     explained: NDArray[np.float64]
 
 
+def describe_spectra(settings: Settings) -> str:
+    """Say which particle and which broadening the spectra of these settings have."""
+    if settings.eta == settings.final_eta:
+        return f"the {settings.particle}, with a Lorentzian half-width of {settings.eta:g} t"
+    return (
+        f"the {settings.particle}, with η = {settings.eta:g} t, and {settings.final_eta:g} t in "
+        "the last Dyson step (not a convolution)"
+    )
+
+
 def survey_store(store: Store) -> Survey:
     """Read every finished row once, in bounded memory."""
     ranges: dict[str, tuple[float, float]] = {}
-    rows = not_finite = 0
-    for chunk in store.chunks():
-        finite = np.isfinite(chunk.dos).all(axis=1)
-        finite &= np.isfinite(chunk.spectral_function).all(axis=(1, 2))
-        rows, not_finite = rows + len(chunk.dos), not_finite + int((~finite).sum())
-        quantities: dict[str, Any] = {
-            "tp": chunk.params[:, 0],
-            "tpp": chunk.params[:, 1],
-            "J": chunk.params[:, 2],
-            "qp_energy": chunk.qp_energy,
-            "qp_weight": chunk.qp_weight,
-            "qp_damping": chunk.qp_damping,
-            "dos": chunk.dos,
-            "spectral_function": chunk.spectral_function,
-            "weight": np.trapezoid(chunk.dos[finite], store.omega),
-        }
+    not_finite, undefined = 0, dict.fromkeys(store.quantities, 0)
+    damaged = [np.empty(0, np.intp)]
+    for rows, arrays, bad in store.scan(store.rows):
+        if bad.any():
+            damaged.append(rows[bad])
+            arrays = {name: values[~bad] for name, values in arrays.items()}
+        dos, at_k = arrays["dos"], arrays.get("spectral_function")
+        finite = has_dos = np.isfinite(dos).all(axis=1)
+        if at_k is not None:
+            no_dos = np.isnan(dos).all(axis=1) & (store.source != SOLVER)  # as in a predicted A
+            finite = (has_dos | no_dos) & np.isfinite(at_k).all(axis=(1, 2))
+        not_finite += int((~finite).sum())
+        for name in undefined:
+            undefined[name] += int(np.isnan(arrays[name]).sum())
+        quantities: dict[str, Any] = dict(zip(store.names, arrays["params"].T, strict=True))
+        quantities |= {n: arrays[n] for n in (*store.quantities, *SPECTRA) if n in arrays}
+        if store.settings:  # only then is the DOS known to be one
+            quantities["weight"] = np.trapezoid(dos[has_dos], store.omega)
         for name, values in quantities.items():
             if (values := values[np.isfinite(values)]).size:
                 low, high = ranges.get(name, (math.inf, -math.inf))
                 ranges[name] = min(low, float(values.min())), max(high, float(values.max()))
     step = np.abs(np.diff(store.omega)).max(initial=0)
     resolved = store.settings is not None and step <= store.settings.final_eta / 2
-    return Survey(rows, ranges, not_finite, bool(resolved))
+    undefined = {name: count for name, count in undefined.items() if name in ranges}
+    found = np.concatenate(damaged)
+    return Survey(len(store.rows), ranges, not_finite, bool(resolved), found, undefined)
 
 
 def principal_components(store: Store, seed: int = 0) -> Components:
-    """Return the PCA of the finished DOS rows, or of a random 20,000 if there are more."""
+    """Return the PCA of the finished DOS rows, or of a random 20,000 if there are more.
+
+    A store with no DOS gives that of A at its first momentum.
+    """
     from scipy.sparse.linalg import svds
 
     rows = store.rows
@@ -119,7 +146,10 @@ def principal_components(store: Store, seed: int = 0) -> Components:
     count = min(len(rows), PCA_ROWS, _PCA_VALUES // len(store.omega))
     chosen = np.random.default_rng(seed).choice(rows, count, replace=False)
     spectra = store.read(chosen, spectral_function=False)
-    centred = spectra.dos - spectra.dos.mean(axis=0, dtype=float)
+    curves = spectra.dos
+    if len(store.k) and np.isnan(curves).all():
+        curves = store.read(chosen).spectral_function[:, 0]
+    centred = curves - curves.mean(axis=0, dtype=float)
     if not 0 < (variance := np.vdot(centred, centred)) < math.inf:
         raise InputError(f"a PCA needs finite spectra that differ; those of {store.path} do not")
     _, lengths, axes = svds(centred, 2, rng=seed)

@@ -91,7 +91,7 @@ class Queue:
 
     def _unfinished(self) -> Iterator[tuple[int, int]]:
         for first in range(0, self._file.size, _MASK_ROWS):
-            done = self._file.read("done", first, _MASK_ROWS)
+            done = self._file.read("done", first, _MASK_ROWS).astype(bool)
             edges = first + np.flatnonzero(np.diff(done, prepend=True, append=True))
             yield from zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True)
 

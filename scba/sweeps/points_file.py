@@ -1,74 +1,126 @@
-"""Read the points of a sweep from a table."""
+"""Read the points of a sweep, or of a prediction, from a table."""
 
-import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from scba.design import NAMES, Design, as_design
+from scba.design import Design, as_design
 from scba.errors import InputError
+from scba.hamiltonian import DEFAULTS, PAPERS, PARAMETERS, Hamiltonian
+from scba.points import Points, match_name
 from scba.support.outputs import PathLike
-from scba.tables.table import Table, list_blocks, read_tables, split_unit
+from scba.tables.headers import split_unit
+from scba.tables.table import Table, list_blocks, read_tables
 
-_PRIMES = str.maketrans({"'": "p", "′": "p", "’": "p", "″": "pp", '"': "pp", "”": "pp"})
-_SPELLINGS = {"tprime": "tp", "tprimeprime": "tpp", "tdoubleprime": "tpp", "j": "J"}
+_PURE_NUMBER = ("", "1", "-", "–", "—", "dimensionless")
+_UNITS_OF_T = ("t", "/t", "in t", "units of t", "in units of t")
 
 
-def read_points(path: PathLike) -> Design:
-    """Read the columns ``tp``, ``tpp`` and ``J``, in units of t, keeping the order of the rows.
+def read_points(
+    path: PathLike,
+    names: Sequence[str] | None = None,
+    defaults: Mapping[str, float] | None = None,
+) -> Design:
+    """Read points by the names of a table's columns, keeping the order of the rows.
 
-    The names may be in any case and order, and may be written t' and t''. Other columns are
-    ignored.
+    The names may be in any case and order, with primes for ``p``. Columns that name no parameter
+    are ignored. The Hamiltonian's parameters are in units of t.
+
+    Parameters
+    ----------
+    names
+        A model's parameters, each of which needs a column. By default they are tp, tpp and J, any
+        other parameter of the Hamiltonian may have a column too, and its rules are checked.
+    defaults
+        With `names`: further parameters that are read if they have a column.
     """
+    needed, further = (PAPERS, DEFAULTS) if names is None else (tuple(names), defaults or {})
+    known = list(dict.fromkeys([*needed, *further]))
     tables = read_tables(path, curves=False)
     if len(tables) > 1:
         raise InputError(f"{path} has {list_blocks(tables)}. Give one table under one header")
-    table = _with_header(tables[0])
-    columns = [_parameter(name) for name in table.names]
-    params = np.column_stack([_values(table, name, columns) for name in NAMES])
-    if (bad := params[:, 2] <= 0).any():
-        row = bad.argmax()
-        raise InputError(
-            f"{path}, line {table.lines[row]}: J must be positive; got {params[row, 2]}"
-        )
-    if "t" in columns and (table.column(columns.index("t") + 1) != 1).any():
-        raise InputError(f"{path} has a column t that is not 1; divide tp, tpp and J by t first")
-    return as_design(params, table.summary)
+    table = _with_header(tables[0], needed, known)
+    columns = [_parameter(label, known) for label in table.names]
+    found = tuple(name for name in known if name in columns)
+    points = Points(np.column_stack([_values(table, name, columns) for name in found]), found)
+    if "t" not in known and PARAMETERS.keys() & set(found):
+        _check_t(table, [name for name in found if name in PARAMETERS])
+    if names is None:
+        _check_physics(table, points)
+    return as_design(points, table.summary)
 
 
-def _parameter(name: str) -> str:
-    plain = re.sub(r"[\s_-]", "", split_unit(name)[0].translate(_PRIMES).casefold())
-    return _SPELLINGS.get(plain, plain)
+def _parameter(label: str, known: Sequence[str]) -> str | None:
+    """Return the parameter that a column names, by its name or its symbol, before any unit."""
+    symbols = {PARAMETERS[name].symbol: name for name in known if name in PARAMETERS}
+    for text in (label, split_unit(label)[0], label.partition("/")[0]):
+        if name := match_name(text, known) or symbols.get(text):
+            return name
+    return None
 
 
-def _with_header(table: Table) -> Table:
-    for names in (table.names, *table.other_names):
-        if set(NAMES) <= set(map(_parameter, names)):
-            return replace(table, names=names)
+def _with_header(table: Table, needed: Sequence[str], known: Sequence[str]) -> Table:
+    def missing(labels: Sequence[str]) -> list[str]:
+        present = {_parameter(label, known) for label in labels}
+        return [name for name in needed if name not in present]
+
+    for labels in (table.names, *table.other_names):
+        if not missing(labels):
+            return replace(table, names=labels)
     if not any(table.names):
         raise InputError(
             f"{table.path} has no header that fits its {len(table.names)} columns; "
-            "name them on a line above the rows, as in tp,tpp,J"
+            f"name them on a line above the rows, as in {','.join(needed)}"
         )
-    missing = [name for name in NAMES if name not in map(_parameter, table.names)]
     raise InputError(
-        f"{table.path} has no column {' or '.join(missing)}; "
-        f"expected tp, tpp and J, and found {table.listing}"
+        f"{table.path} has no column {' or '.join(missing(table.names))}; "
+        f"expected {_listed(needed)}, and found {table.listing}"
     )
 
 
-def _values(table: Table, name: str, columns: list[str]) -> np.ndarray:
+def _values(table: Table, name: str, columns: list[str | None]) -> np.ndarray:
     if columns.count(name) > 1:
         raise InputError(f"{table.path} has several columns for {name}: {table.listing}")
     number = columns.index(name) + 1
-    if table.unit(number).lower().endswith("ev"):
-        raise InputError(
-            f"{table.path}, {table.label(number)}: points are in units of t, "
-            f"not {table.unit(number)}; divide them by t first"
-        )
+    if name in PARAMETERS:
+        is_energy = PARAMETERS[name].is_energy
+        unit = table.unit(number) or table.names[number - 1].partition("/")[2].strip()
+        if unit.lower() not in _PURE_NUMBER + _UNITS_OF_T * is_energy:
+            rule = "points are in units of t" if is_energy else f"{name} is a pure number"
+            raise InputError(
+                f"{table.path}, {table.label(number)}: {rule}, not {unit}"
+                + "; divide them by t first" * is_energy
+            )
     values = table.column(number)
     if (bad := ~np.isfinite(values)).any():
         raise InputError(
             f"{table.path}, line {table.lines[bad.argmax()]}: {name} is missing, NaN or infinite"
         )
     return values
+
+
+def _check_t(table: Table, names: Sequence[str]) -> None:
+    for number, label in enumerate(table.names, 1):
+        if _parameter(label, ["t"]) and (table.column(number) != 1).any():
+            energies = _listed([name for name in names if PARAMETERS[name].is_energy])
+            raise InputError(
+                f"{table.path} has a column t that is not 1; divide {energies} by t first"
+            )
+
+
+def _check_physics(table: Table, points: Points) -> None:
+    """Refuse the first row that the Hamiltonian refuses, by its line, which bisection finds."""
+    pending = [range(len(points))]
+    while pending:
+        rows = pending.pop()
+        try:
+            Hamiltonian.points(points[rows.start : rows.stop])
+        except InputError as error:
+            if len(rows) == 1:
+                raise InputError(f"{table.path}, line {table.lines[rows[0]]}: {error}") from None
+            pending += [rows[len(rows) // 2 :], rows[: len(rows) // 2]]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

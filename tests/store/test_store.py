@@ -110,8 +110,8 @@ def test_other_files_are_refused_with_the_cause(path):
         del file["done"]
     refused("damaged or incomplete")
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
-    refused("format version 2")
+        file.attrs["format_version"] = 3
+    refused("format version 3")
     path.write_bytes(path.read_bytes()[:9000])
     refused("cut short")
     h5py.File(path, "w").close()
@@ -134,7 +134,9 @@ def test_the_survey_finds_the_weight_of_known_spectra(path):
     ("value", "cause"), [(-0.01, "falls to -0.01"), (np.nan, "not finite"), (9, "integrates to")]
 )
 def test_inspect_fails_on_unphysical_rows_only_if_they_are_finished(path, value, cause):
-    edit(path, "dos", (5, 100), value)
+    dos = lorentzians(scba.sobol(40).params)
+    dos[5, 100] = value
+    scba.write_store(path, scba.sobol(40), [{"dos": dos}], SETTINGS, source="formula")
     result = run(path)
     assert result.exit_code == 1 and cause in result.output
     edit(path, "done", 5, False)

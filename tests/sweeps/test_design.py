@@ -57,7 +57,9 @@ def test_sobol_points_continue_across_chunks():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: scba.Box(J=(0, 1)), "J must be positive"),
+        (lambda: scba.Box(J=0.4), "two numbers"),
+        (lambda: scba.grid(51, scba.Box(Jp=(0, 0.1), ising=(0, 1))), "345,025,251.*--sobol"),
+        (lambda: scba.sample(5, n=10**6, box=scba.Box(Jp=(0, 0.1))), "--sobol"),
         (lambda: scba.Box(tp=(np.nan, 1)), "range of tp"),
         (lambda: scba.Box(tpp=(1, 0)), "range of tpp"),
         (lambda: scba.grid(0), "from 1 to"),

@@ -58,7 +58,8 @@ def test_a_resume_solves_only_the_missing_rows_while_a_reader_is_open(path, monk
             file["done"][row], file["dos"][row] = False, 7
     monkeypatch.setattr(dispatch, "_MASK_ROWS", 8)
     monkeypatch.setattr(
-        "scba.solver.batch.spectra", lambda p, *a: solved.extend(p) or spectra(p, *a)
+        "scba.solver.batch.spectra",
+        lambda p, *a, **kw: solved.extend(p.values) or spectra(p, *a, **kw),
     )
     with h5py.File(path):
         store = scba.generate(path, DESIGN, SETTINGS, K)
@@ -111,9 +112,9 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(path, monkeypatch, writes)
 def test_a_failed_spectrum_is_not_stored_and_earlier_ones_are_kept(path, monkeypatch):
     spectra = scba.spectra
 
-    def broken(params, *arguments):
-        result = spectra(params, *arguments)
-        result.dos[(params == DESIGN.params[20]).all(axis=1)] = np.nan
+    def broken(*arguments, **keywords):
+        result = spectra(*arguments, **keywords)
+        result.dos[(result.params == DESIGN.params[20]).all(axis=1)] = np.nan
         return result
 
     monkeypatch.setattr("scba.solver.batch.spectra", broken)
@@ -130,7 +131,7 @@ def test_a_failed_spectrum_is_not_stored_and_earlier_ones_are_kept(path, monkeyp
     [
         ((DESIGN, SETTINGS.updated(eta=0.2), K), "eta: 0.11 in the store, 0.2 now"),
         ((DESIGN, SETTINGS, None), r"k: \[\[0.5, 0.5\], \[0.3, 0.1\]\] in the store, \[\] now"),
-        ((scba.sample(31), SETTINGS, K), "points: 30 in the store, 31 now"),
+        ((scba.sample(29), SETTINGS, K), "points: 30 in the store, 29 now"),
         ((scba.sample(30, seed=1), SETTINGS, K), r"(?s)row 0: .*seed 0.*seed 1"),
         ((DESIGN.params[[*range(28), 29, 28]], SETTINGS, K), "row 28: "),
     ],
