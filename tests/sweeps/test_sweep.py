@@ -59,7 +59,7 @@ def test_a_resume_solves_only_the_missing_rows_while_a_reader_is_open(path, monk
     monkeypatch.setattr(dispatch, "_MASK_ROWS", 8)
     monkeypatch.setattr(
         "scba.solver.batch.spectra",
-        lambda p, *a, **kw: solved.extend(p.values) or spectra(p, *a, **kw),
+        lambda p, *a, **kw: solved.extend(p) or spectra(p, *a, **kw),
     )
     with h5py.File(path):
         store = scba.generate(path, DESIGN, SETTINGS, K)
