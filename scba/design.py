@@ -29,6 +29,7 @@ Params = NDArray[np.float64]
 Range = tuple[float, float]
 
 
+@dataclass(init=False, repr=False, eq=False)
 class Box:
     """The lowest and highest value of each parameter, as in ``Box(J=(0.3, 0.5), Jp=(0, 0.05))``.
 
@@ -43,8 +44,9 @@ class Box:
         The Hamiltonian's further parameters that have one value, other than their default.
     """
 
-    ranges: dict[str, Range]
-    fixed: dict[str, float]
+    tp: Range
+    tpp: Range
+    J: Range
 
     def __init__(self, /, *papers: Range, **named: Range) -> None:
         if len(papers) > len(PAPERS) or named.keys() & PAPERS[: len(papers)]:
