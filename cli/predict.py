@@ -117,7 +117,7 @@ def main(
     if grid is not None:
         design = scba.grid(grid, loaded.box)
     elif points is not None:
-        design = scba.read_points(points)
+        design = prediction.read_points(points, loaded)
     else:
         design = prediction.model_design(loaded, [_point(text, loaded) for text in at])
     surrogate.write_predictions(

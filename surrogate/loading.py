@@ -4,7 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import astuple, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -87,7 +87,7 @@ def _from_store(store: scba.Store, k: tuple[float, float] | None) -> Dataset:
     )
     if store.box is None:
         return data
-    box = np.array(astuple(store.box), float)
+    box = store.box.ends
     if len(data) < store.size:  # an unfinished grid has not yet reached all of its box
         return replace(data, box=np.clip(data.box, box[:, :1], box[:, 1:]))
     return replace(data, box=box, extent=box)

@@ -15,21 +15,20 @@ import numpy as np
 import scba
 from scba import InputError
 from scba.hamiltonian import PAPERS, PARAMETERS
+from scba.store.writer import STORE
 from scba.support.outputs import (
     Inputs,
     Kind,
     atomic_output,
     check_output,
     csv_kind,
-    hdf5_kind,
     require_disk,
 )
 
 from .data import Array
 from .models.base import Model, View
-from .space import columns_for
+from .space import columns_for, held_values
 
-_STORE = hdf5_kind("a store of predictions", "extra_eta", format="scba-store")
 _BLOCK_VALUES = 2**21
 _CSV_BYTES_PER_NUMBER = 12
 _SUFFIXES = (".h5", ".hdf5", ".nc", ".csv")
@@ -97,7 +96,7 @@ def write_predictions(
     is_csv = path.suffix.lower() == ".csv"
     if path.suffix.lower() not in ("", *_SUFFIXES):
         raise InputError(f"cannot write {path}; end its name with {', '.join(_SUFFIXES)}")
-    check_output(path, inputs, kind=_table(request) if is_csv else _STORE, overwrite=overwrite)
+    check_output(path, inputs, kind=_table(request) if is_csv else STORE, overwrite=overwrite)
     line_bytes = _CSV_BYTES_PER_NUMBER * (len(request.parameters) + len(request.results))
     value_bytes = line_bytes if is_csv else 4 * (len(request.results) + bool(model.info.k))
     require_disk(path, len(design) * len(request.view.omega) * value_bytes)
@@ -109,12 +108,26 @@ def write_predictions(
 def model_design(model: Model, points: Any) -> scba.Design:
     """Return the points as a design with the model's own columns and fixed values."""
     require_forward(model)
-    if isinstance(points, scba.Design):
+    names, fixed = model.names, model.fixed
+    if not isinstance(points, scba.Design):
+        if not len(params := columns_for(points, names, fixed)):
+            raise InputError("there are no points to predict at")
+        return scba.as_design(scba.Points(params, names, fixed))
+    if (points.names, points.fixed) == (names, fixed):
         return points
-    params = columns_for(points, model.names, model.fixed)
-    if not len(params):
-        raise InputError("there are no points to predict at")
-    return scba.Design("listed points", len(params), lambda: iter([params]))
+
+    def chunks() -> Iterator[Array]:
+        for chunk in points.chunks():
+            # A box leaves other parameters at their defaults; a list says nothing of them.
+            given = scba.Points(chunk, points.names, points.fixed)
+            yield columns_for(given if points.box else given.columns, names, fixed)
+
+    return scba.Design(points.description, len(points), chunks, None, names, fixed)
+
+
+def read_points(path: str | PathLike[str], model: Model) -> scba.Design:
+    """Read a model's parameters from a table, with any column that could contradict it."""
+    return scba.read_points(path, model.names, held_values(model.names, model.fixed))
 
 
 def require_forward(model: Model) -> None:
@@ -133,8 +146,7 @@ def _write_store(path: Path, request: _Request, overwrite: bool) -> None:
     def block(arrays: list[Array]) -> dict[str, Array]:
         if info.k is None:
             return dict(zip(request.results, arrays, strict=True))
-        named = {name: array[:, None] for name, array in zip(request.results, arrays, strict=True)}
-        return named | {"dos": np.full_like(arrays[0], np.nan)}
+        return {name: array[:, None] for name, array in zip(request.results, arrays, strict=True)}
 
     scba.write_store(
         path,
@@ -145,6 +157,7 @@ def _write_store(path: Path, request: _Request, overwrite: bool) -> None:
         k=info.k,
         omega=request.view.omega,
         attrs={"extra_eta": request.view.extra_eta, "resolution": request.view.resolution},
+        overwrite=overwrite,
     )
 
 

@@ -72,7 +72,12 @@ def standard_order(names: Sequence[str]) -> tuple[tuple[str, ...], list[int]]:
     return ordered, [ours.index(name) for name in ordered]
 
 
-def completed(points: Points) -> Points:
+def held_values(names: Sequence[str], fixed: Mapping[str, float]) -> Mapping[str, float]:
+    """Return the value of each parameter that a point need not give."""
+    return {**DEFAULTS, **fixed} if is_hamiltonian(names) else fixed
+
+
+def _completed(points: Points) -> Points:
     """Spell out the Hamiltonian's parameters that `points` leave at their defaults."""
     if not is_hamiltonian(points.names):
         return points
@@ -84,8 +89,8 @@ def columns_for(
     points: Any, names: tuple[str, ...], fixed: Mapping[str, float]
 ) -> NDArray[np.float64]:
     """Return `points` as columns of `names`; refuse them if they contradict a `fixed` value."""
-    held = {**DEFAULTS, **fixed} if is_hamiltonian(names) else fixed
-    given = as_points(completed(points) if isinstance(points, Points) else points, names, held)
+    held = held_values(names, fixed)
+    given = as_points(_completed(points) if isinstance(points, Points) else points, names, held)
     if len(given.names) == len(names) and not given.fixed:
         return given.values
     for name, values in given.columns.items():

@@ -107,9 +107,7 @@ class Store:
         names = ["params", "dos", *QUASIPARTICLE, *(name for name in BAND if name in self.results)]
         arrays: dict[str, Any] = self.columns(names + ["spectral_function"] * bool(len(k)), chosen)
         arrays.setdefault("spectral_function", np.empty((len(chosen), 0, len(self.omega)), "f4"))
-        return Spectra(
-            omega=self.omega, k=k, names=self.names, fixed=self.fixed, **arrays
-        )
+        return Spectra(omega=self.omega, k=k, names=self.names, fixed=self.fixed, **arrays)
 
     def columns(self, names: list[str], rows: ArrayLike | None = None) -> dict[str, NDArray]:
         """Return ``params`` or any `results` by name, for the same rows as `read` and as safely."""

@@ -198,9 +198,7 @@ def _plan(path: Path, layout: Layout, settings: Settings) -> tuple[Plan, Store |
     seconds = memory = 0.0
     for start, params in design.numbered_chunks():
         try:
-            cost = estimate(
-                params, settings, layout.k
-            )
+            cost = estimate(params, settings, layout.k)
         except InputError as error:
             skipped = f"after the first {start:,} points, " if start else ""
             raise InputError(f"{skipped}{error}") from None

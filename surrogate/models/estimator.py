@@ -131,7 +131,7 @@ class Estimator:
     @property
     def box(self) -> Box:
         """The region that the training points fill, as `scba.grid` and `scba.sobol` take it."""
-        return Box(*(tuple(ends) for ends in self.info.extent.tolist()))
+        return Box.named(dict(zip(self.names, self.info.extent, strict=True)), self.fixed)
 
     @classmethod
     def select(cls, data: Dataset) -> Dataset:

@@ -132,7 +132,7 @@ def test_a_million_points_are_predicted_in_bounded_memory():
         (fit, "points.csv --model knn", "not a store"),
         (predict, "--model knn --grid 2 -o s.h5", "store of solved spectra"),
         (predict, "--model knn --grid 2 -o knn", "already used"),
-        (predict, "--model knn --grid 2 -o copy", "not a store of predictions"),
+        (predict, "--model knn --grid 2 -o copy", "not a store of predicted"),
         (predict, "--model knn --grid 2 -o mine.csv", "not a table of predictions"),
         (predict, "--model knn --grid 2 --plot mine.png", "not a picture"),
         (predict, "--model knn --grid 2 -o s.h5 --overwrite", "store of solved spectra"),

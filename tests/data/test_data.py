@@ -150,6 +150,14 @@ def test_an_unfinished_grid_claims_only_the_region_that_it_has_reached(tmp_path)
     assert_allclose(data.box, [[-0.5, 0.5], [-0.5, 0.5], [0.2, 0.6]])
 
 
+def test_a_store_with_damaged_rows_is_refused_by_their_numbers(tmp_path):
+    path = toy.write_store(tmp_path / "s.h5", scba.grid(4))
+    with h5py.File(path, "r+") as file:
+        file["dos"][17, 10:20] = 0
+    with pytest.raises(InputError, match="damaged.*17|17.*damaged"):
+        surrogate.fit(path, "knn")
+
+
 def test_npz_without_energies_gets_the_papers_window(tmp_path):
     np.savez(tmp_path / "d.npz", params=toy.dataset(30).params, dos=np.ones((30, 301)))
     assert_allclose(surrogate.load_data(tmp_path / "d.npz").omega, np.arange(301) * 0.04 - 6)
