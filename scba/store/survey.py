@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scba.errors import InputError
 from scba.settings import Settings
 
-from .damage import name_rows
+from .damage import cure, name_rows
 from .reader import SOLVER, Store
 
 # Single precision leaves errors near 1e-6 of a peak's height; the solver's faults are far larger.
@@ -34,6 +34,8 @@ class Survey:
         The number of rows whose spectra hold NaN or infinity.
     damaged
         The rows that have changed on disk. They count in nothing else.
+    cure
+        How they are mended, in words.
     undefined
         For each quantity that some rows have, the number of rows where it is NaN.
     resolved
@@ -46,6 +48,7 @@ class Survey:
     resolved: bool
     damaged: NDArray[np.intp]
     undefined: dict[str, int]
+    cure: str
 
     @property
     def lowest(self) -> float:
@@ -69,7 +72,11 @@ class Survey:
             f"a spectrum falls to {self.lowest:.3g}": self.lowest < NEGATIVE_LIMIT,
             f"a DOS integrates to {weight:.3g}": self.resolved and weight > WEIGHT_RANGE[1],
         }
-        damage = [f"it is damaged in {name_rows(self.damaged)}"] if len(self.damaged) else []
+        damage = (
+            [f"it is damaged in {name_rows(self.damaged)}; {self.cure}"]
+            if len(self.damaged)
+            else []
+        )
         return damage + [text for text, failed in checks.items() if failed]
 
 
@@ -101,6 +108,17 @@ def describe_spectra(settings: Settings) -> str:
     )
 
 
+def describe_store(store: Store) -> str:
+    """Say the same of a store, with what a prediction added. Nothing is known without settings."""
+    if not store.settings:
+        return ""
+    widths = {"extra_eta": "a Lorentzian half-width", "resolution": "a Gaussian FWHM"}
+    further = [
+        f"{text} of {w:g} t" for name, text in widths.items() if (w := store.attrs.get(name))
+    ]
+    return ", then ".join([describe_spectra(store.settings), *further])
+
+
 def survey_store(store: Store) -> Survey:
     """Read every finished row once, in bounded memory."""
     ranges: dict[str, tuple[float, float]] = {}
@@ -129,8 +147,8 @@ def survey_store(store: Store) -> Survey:
     step = np.abs(np.diff(store.omega)).max(initial=0)
     resolved = store.settings is not None and step <= store.settings.final_eta / 2
     undefined = {name: count for name, count in undefined.items() if name in ranges}
-    found = np.concatenate(damaged)
-    return Survey(len(store.rows), ranges, not_finite, bool(resolved), found, undefined)
+    found, advice = np.concatenate(damaged), cure(store.path, store.source == SOLVER)
+    return Survey(len(store.rows), ranges, not_finite, bool(resolved), found, undefined, advice)
 
 
 def principal_components(store: Store, seed: int = 0) -> Components:

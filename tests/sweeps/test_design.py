@@ -54,6 +54,27 @@ def test_sobol_points_continue_across_chunks():
     np.testing.assert_allclose(scba.sobol(70_000, 3, scba.Box(tpp=(0, 0.25))).params, expected)
 
 
+def test_further_parameters_follow_the_papers_or_are_fixed():
+    box = scba.Box(ising=(0, 1), Zc=(1.2, 1.2), Jp=(0, 0.1), Jc=(0, 0), tp=(0, 0), tpp=(0, 0))
+    design = scba.grid(2, box)
+    assert (design.names, design.fixed) == (("tp", "tpp", "J", "Jp", "ising"), {"Zc": 1.2})
+    expected = [[0, 0, J, Jp, i] for i, Jp, J in itertools.product([0, 1], [0, 0.1], [0.2, 1])]
+    assert design.params.tolist() == expected
+    assert (box.J, box.Zc) == ((0.2, 1), (1.2, 1.2))
+    off = scba.Box(Jp=(0, 0))
+    np.testing.assert_array_equal(scba.sobol(8, box=off).params, scba.sobol(8).params)
+
+
+@pytest.mark.parametrize("count", [1, 2, 12])
+def test_designs_take_any_names_and_scales(count):
+    ranges = {f"x{n}": (-3e-16 * 100**n, -1e-16 * 100**n) for n in range(count)}
+    box = scba.Box(**ranges)
+    assert box == scba.Box.named(ranges)
+    for design in (scba.grid(2, box), scba.sample(3, n=3, box=box), scba.sobol(9, box=box)):
+        assert design.names == tuple(ranges) and len(as_set(design)) == len(design)
+        assert ((box.ends[:, 0] <= design.params) & (design.params <= box.ends[:, 1])).all()
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [

@@ -236,3 +236,24 @@ def test_bad_requests_are_refused_before_any_work(command, tmp_path, monkeypatch
     result = command(line)
     assert result.exit_code == 1 and cause in result.output
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == files
+
+
+@pytest.mark.parametrize("design", [scba.sample, scba.sobol])
+def test_a_grown_store_equals_one_made_whole_wherever_it_was_stopped(path, monkeypatch, design):
+    whole = scba.generate(path.with_name("whole.h5"), design(12), SETTINGS, K).path.read_bytes()
+    small = scba.generate(path, design(5), SETTINGS, K).path.read_bytes()
+    pwrite = os.pwrite
+    for writes in (0, 8, 12, 16, 20):
+        path.write_bytes(small)
+        allowed = iter(range(writes))
+
+        def write(*arguments, allowed=allowed):
+            if next(allowed, None) is None:
+                raise KeyboardInterrupt
+            return pwrite(*arguments)
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(os, "pwrite", write)
+            scba.generate(path, design(12), SETTINGS, K)
+        assert scba.plan(path, design(12), SETTINGS, K).done >= 5
+        assert scba.generate(path, design(12), SETTINGS, K).path.read_bytes() == whole
