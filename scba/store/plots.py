@@ -68,10 +68,11 @@ def plot_pca(store: Store) -> Figure:
     columns = -(-len(store.names) // rows)
     figure = Figure((max(4 * columns, 7), 4.4 * rows + 0.3), layout="constrained")
     figure.suptitle(describe_store(store), fontsize="medium")
+    x, y = components.scores.T
     size = np.clip(20_000 / len(components.params), 2, 30)
     for n, (name, values) in enumerate(zip(store.names, components.params.T, strict=True)):
         panel = figure.add_subplot(rows, columns, n + 1)
-        dots = panel.scatter(*components.scores.T, c=values, s=size, linewidths=0, rasterized=True)
+        dots = panel.scatter(x, y, c=values, s=size, linewidths=0, rasterized=True)
         figure.colorbar(dots, ax=panel, location="top", label=parameter_label(name))
         panel.set_xlabel(f"component 1 ({components.explained[0]:.0%} of the variance)")
         if n % columns == 0:

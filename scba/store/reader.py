@@ -6,7 +6,7 @@ therefore needs no lock, and can run beside the sweep.
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from scba.errors import InputError
 from scba.hamiltonian import PAPERS
 from scba.results import Spectra
 from scba.settings import Settings
-from scba.support.hdf5 import DAMAGE, STORE_FORMAT, plain
+from scba.support.hdf5 import DAMAGE, STORE_FORMAT, plain, read_hdf5
 from scba.support.hdf5 import SOLVER as SOLVER
 from scba.support.outputs import PathLike
 from scba.support.resources import require_memory
@@ -207,23 +207,24 @@ def is_store(path: PathLike) -> bool:
 
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Open a file for reading. Through a Python file object HDF5 takes no lock, and heeds none."""
+    """Open a file for reading, without a lock, and report any damage as an `InputError`."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a store of spectra: it is not a regular file")
-    with path.open("rb", buffering=0) as raw:
+    with ExitStack() as held:
         try:
-            file = h5py.File(raw, "r")
+            file = held.enter_context(read_hdf5(path))
+        except (FileNotFoundError, PermissionError):
+            raise
         except DAMAGE as error:
             cause = "is not an HDF5 file" if "signature" in str(error) else "is damaged"
             cause = "is cut short" if "truncated" in str(error) else cause
             raise InputError(f"{path} is not a store of spectra: it {cause}") from error
-        with file:
-            try:
-                yield file
-            except InputError:
-                raise
-            except (*DAMAGE, AttributeError) as error:
-                raise InputError(f"the store {path} is damaged or incomplete: {error}") from error
+        try:
+            yield file
+        except InputError:
+            raise
+        except (*DAMAGE, AttributeError) as error:
+            raise InputError(f"the store {path} is damaged or incomplete: {error}") from error
 
 
 def _described(path: Path, file: h5py.File, attrs: dict[str, Any]) -> Store:
@@ -276,7 +277,7 @@ def _check_layout(store: Store, file: h5py.File) -> None:
 def _settings(attrs: dict[str, Any]) -> Settings | None:
     if attrs["source"] != SOLVER and "k_mesh" not in attrs:
         return None
-    known = {"particle": "holon"} | attrs if attrs["format_version"] == 1 else attrs
+    known: Any = {"particle": "holon"} | attrs if attrs["format_version"] == 1 else attrs
     return Settings(**{item.name: known[item.name] for item in fields(Settings)})
 
 

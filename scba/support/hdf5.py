@@ -4,10 +4,12 @@ h5py loads only when there is a file to look at.
 """
 
 import io
+import re
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
     import h5py
@@ -19,6 +21,8 @@ DAMAGE = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
 
 _STORE_DATASETS = ("params", "done", "dos")
 _HEAD_BYTES = 2**16  # a store's metadata lie within these
+_HEAP_START = re.compile(rb"GCOL\x01\0\0\0(.{8})", re.DOTALL)  # and the heap's size
+_HEAP_ENTRY = struct.Struct("<H6xQ")  # an object's number and size; number 0 is the free space
 
 
 @contextmanager
@@ -26,8 +30,22 @@ def read_hdf5(path: Path) -> Iterator["h5py.File"]:
     """Open a file for reading. Through a Python file object HDF5 takes no lock, and heeds none."""
     import h5py
 
-    with path.open("rb", buffering=0) as raw, h5py.File(raw, "r") as file:
-        yield file
+    with path.open("rb", buffering=0) as raw:
+        _check_heaps(raw)
+        with h5py.File(raw, "r") as file:
+            yield file
+
+
+def _check_heaps(raw: BinaryIO) -> None:
+    """Refuse a zeroed stretch in a heap of strings, on which HDF5 would loop for ever."""
+    head = raw.read(_HEAD_BYTES)
+    for heap in _HEAP_START.finditer(head):
+        position, end = heap.end(), min(heap.start() + int.from_bytes(heap[1], "little"), len(head))
+        while position + _HEAP_ENTRY.size <= end:
+            number, size = _HEAP_ENTRY.unpack_from(head, position)
+            if not (number or size):
+                raise ValueError("its heap of strings is damaged")
+            position += _HEAP_ENTRY.size + 8 * -(-size // 8) if number else size
 
 
 def plain(value: Any) -> Any:

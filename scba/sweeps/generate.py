@@ -86,7 +86,7 @@ def generate(
             target = check_writable(path)
             held.enter_context(sole_writer(target))
             _prepare(target, layout, settings, job.ranks_here, Display(progress))
-            names = {"names": layout.design.names, "fixed": dict(layout.design.fixed)}
+            names: Any = {"names": layout.design.names, "fixed": dict(layout.design.fixed)}
             solver = partial(solve_batch, settings=settings, k=layout.k, band=band, **names)
             return held.enter_context(RowFile(target)), solver
 

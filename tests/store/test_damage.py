@@ -2,6 +2,8 @@
 
 import shutil
 import struct
+import subprocess
+import sys
 import zlib
 from pathlib import Path
 
@@ -104,6 +106,16 @@ def test_damaged_metadata_is_refused(path, name, value):
             place[name] = value
     result = run(path)
     assert result.exit_code == 1 and "damaged or incomplete" in result.output
+
+
+def test_a_zeroed_heap_is_refused_before_hdf5_loops_on_it(path):
+    data = bytearray(path.read_bytes())
+    start = data.index(b"GCOL") + 64
+    data[start : start + 200] = bytes(200)
+    path.write_bytes(data)
+    code = f"import scba; scba.open_store({str(path)!r})"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)
+    assert b"it is damaged" in result.stderr
 
 
 def test_many_rows_are_named_briefly():
