@@ -29,7 +29,6 @@ Params = NDArray[np.float64]
 Range = tuple[float, float]
 
 
-@dataclass(init=False, repr=False, eq=False)
 class Box:
     """The lowest and highest value of each parameter, as in ``Box(J=(0.3, 0.5), Jp=(0, 0.05))``.
 
@@ -44,9 +43,8 @@ class Box:
         The Hamiltonian's further parameters that have one value, other than their default.
     """
 
-    tp: Range
-    tpp: Range
-    J: Range
+    ranges: dict[str, Range]
+    fixed: dict[str, float]
 
     def __init__(self, /, *papers: Range, **named: Range) -> None:
         if len(papers) > len(PAPERS) or named.keys() & PAPERS[: len(papers)]:
