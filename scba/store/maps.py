@@ -13,7 +13,7 @@ from scba.errors import InputError
 from scba.points import match_name
 
 from .plots import parameter_label, parameter_values
-from .reader import Store
+from .reader import SOLVER, Store
 
 Columns = dict[str, NDArray[np.float64]]
 
@@ -86,7 +86,8 @@ def plot_quantities(
             panel.legend(**place, frameon=False, fontsize="small", borderaxespad=0)
     held = {name: column[0] for name, column in params.items() if name not in varying}
     free = f"varying too: {', '.join(map(parameter_label, others))}" * bool(others)
-    title = "; ".join(filter(None, [parameter_values(held | dict(store.fixed)), free]))
+    whose = "Holon" * (store.source == SOLVER)  # also in a store of the electron's spectra
+    title = "; ".join(filter(None, [whose, parameter_values(held | dict(store.fixed)), free]))
     figure.suptitle(title, fontsize="medium")
     return figure
 
