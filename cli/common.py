@@ -4,6 +4,7 @@ Nothing heavy is imported here, or at the top of any command, so that ``--help``
 """
 
 import gc
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,16 @@ class Command(click.Command):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs["context_settings"] = {"help_option_names": ["-h", "--help"], "show_default": True}
         super().__init__(*args, **kwargs)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuse an option that is given twice, where click would keep only the last."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple and not ctx.resilient_parsing:
+                raise click.UsageError(
+                    f"{option.opts[-1]} is given {count} times; give it once", ctx
+                )
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         from scba import InputError

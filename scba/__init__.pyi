@@ -27,7 +27,7 @@ from .solution.solve import Solution as Solution
 from .solution.solve import solve as solve
 from .solution.summary import summary as summary
 from .solver.band import Band as Band
-from .solver.band import BandMinimum as BandMinimum
+from .solver.band_minimum import BandMinimum as BandMinimum
 from .solver.batch import spectra as spectra
 from .solver.cost import Cost as Cost
 from .solver.cost import estimate as estimate

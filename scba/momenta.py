@@ -52,6 +52,12 @@ def parse_momenta(points: Any) -> NDArray[np.float64]:
     return as_momenta(points)
 
 
+def mesh_momenta(size: int) -> NDArray[np.float64]:
+    """The mesh's momenta, from −1 up to 1, with shape (kx, ky, 2)."""
+    axis = np.arange(-size // 2, size // 2) * 2 / size
+    return np.stack(np.meshgrid(axis, axis, indexing="ij"), axis=-1)
+
+
 def label(k: NDArray[np.float64]) -> str:
     """The name of a momentum, with Γ for G, or its coordinates."""
     for name, point in NAMED.items():
@@ -63,7 +69,7 @@ def label(k: NDArray[np.float64]) -> str:
 def k_path(points: Any, k_mesh: int) -> KPath:
     """Join `points` by straight lines, through the points of the mesh wherever a line has enough.
 
-    Any other line gets a momentum at every second mesh spacing, since each needs its own solve.
+    Any other line gets a momentum at every mesh spacing.
     """
     corners = parse_momenta(points)
     lengths = np.linalg.norm(np.diff(corners, axis=0), axis=1)
@@ -79,7 +85,7 @@ def k_path(points: Any, k_mesh: int) -> KPath:
         spans = np.abs(end - start) * k_mesh / 2
         count = math.gcd(*spans.round().astype(int)) if np.allclose(spans, spans.round()) else 0
         if count < spans.max() / 4:
-            count = math.ceil(spans.max() / 2)
+            count = math.ceil(spans.max())
         lines.append(np.linspace(start, end, count + 1)[1:])
     k = np.vstack(lines)
     distance = np.r_[0, np.linalg.norm(np.diff(k, axis=0), axis=1).cumsum()]

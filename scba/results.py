@@ -8,6 +8,19 @@ from numpy.typing import NDArray
 
 from .hamiltonian import PAPERS
 
+#: What a sweep can keep of the band: its minimum, the masses there, and its width, which is a lower
+#: bound if `band_faded` is 1.
+BAND = (
+    "band_kx",
+    "band_ky",
+    "band_energy",
+    "band_weight",
+    "band_mass_light",
+    "band_mass_heavy",
+    "bandwidth",
+    "band_faded",
+)
+
 
 @dataclass(frozen=True)
 class Spectra:
@@ -21,10 +34,13 @@ class Spectra:
     dos : (N, P)
     qp_energy, qp_weight, qp_damping : (N,)
         The lowest root of ω − ε − Re Σ at (π/2,π/2), and Z and −Im Σ there, at the settings' η.
+        They are NaN where that root is no quasiparticle.
     k : (K, 2)
     spectral_function : (N, K, P)
     fixed
         The other parameters that are not at their defaults.
+    band
+        If it was asked for, an array (N,) for each name in `BAND`.
     """
 
     params: NDArray[np.float64]
@@ -37,3 +53,4 @@ class Spectra:
     spectral_function: NDArray[np.float32]
     names: tuple[str, ...] = PAPERS
     fixed: Mapping[str, float] = field(default_factory=dict)
+    band: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)

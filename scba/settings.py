@@ -88,6 +88,10 @@ class Settings:
         the k mesh, and the final η to η, if they were equal. A coarser q mesh shrinks to a k
         mesh that is smaller still.
         """
+        if unknown := changes.keys() - vars(self).keys():
+            raise InputError(
+                f"there is no setting {min(unknown)!r}; choose from {', '.join(vars(self))}"
+            )
         changes = {name: value for name, value in changes.items() if value is not None}
         if "k_mesh" in changes and (self.q_mesh == self.k_mesh or changes["k_mesh"] < self.q_mesh):
             changes.setdefault("q_mesh", changes["k_mesh"])

@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scba.axes import SIGNS, UNITS
 from scba.errors import InputError
 from scba.support.constants import FWHM_PER_SIGMA
-
-AXES = ("hole", "binding", "e-ef")
-UNITS = ("t", "eV", "meV")
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,8 @@ class EnergyAxis:
     zero: float = 0.0  # ω/t at the origin of the axis
 
     def __post_init__(self) -> None:
-        if self.name not in AXES:
-            raise InputError(f"unknown axis {self.name!r}; choose from {', '.join(AXES)}")
+        if self.name not in SIGNS:
+            raise InputError(f"unknown axis {self.name!r}; choose from {', '.join(SIGNS)}")
         if self.unit not in UNITS:
             raise InputError(f"unknown unit {self.unit!r}; choose from {', '.join(UNITS)}")
         if not 0 < self.t < math.inf:
@@ -39,7 +37,7 @@ class EnergyAxis:
 
     @property
     def sign(self) -> int:
-        return -1 if self.name == "e-ef" else 1
+        return SIGNS[self.name]
 
     def shown(self, omega: Any) -> Any:
         return self.sign * self.t * (omega - self.zero) + 0.0  # never −0

@@ -1,32 +1,35 @@
-"""A solution as an xarray dataset, an HDF5 file or tables of the plotted numbers."""
+"""A solution as an HDF5 file, or as tables of the plotted numbers."""
 
-from dataclasses import asdict
-from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+import re
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scba.momenta import KPath, parse_momenta
-from scba.solver.band import mesh_momenta
-from scba.support.outputs import PathLike, atomic_output
+from scba.momenta import KPath, mesh_momenta, parse_momenta
+from scba.support.outputs import PathLike, atomic_output, csv_kind, hdf5_kind, hdf5_output
 
-if TYPE_CHECKING:
-    import xarray
-
-    from .solve import Solution
+from .labelled import labelled
+from .solve import Solution
 
 Columns = dict[str, ArrayLike]
-Variable = tuple[tuple[str, ...], np.ndarray, dict[str, str]]  # dimensions, values, attributes
+
+SOLUTION_FILE = hdf5_kind("a saved solution", "program_version", "hole_energy_at_zero", "bandwidth")
+_UNIT, _PER_UNIT = r"\((t|m?eV)\)", r"\(1/(t|m?eV)\)"
+_ENERGY = rf"(hole|binding|e-ef) energy {_UNIT}"
+_HEADERS = {
+    "a table of the DOS": rf"{_ENERGY},(electron )?DOS {_PER_UNIT}",
+    "a table of A(k,ω)": rf"{_ENERGY}(,(electron )?A at kx=[^,]* {_PER_UNIT})+",
+    "a table of the band": rf"(distance,)?kx,ky,energy {_UNIT},weight,damping {_UNIT},well_defined"
+    rf"(,faded,energy_error {_UNIT},weight_error)?",
+    "a table of A at one energy": rf"kx,ky,(electron )?A {_PER_UNIT}",
+}
+DOS_TABLE, SPECTRA_TABLE, BAND_TABLE, CUT_TABLE = (csv_kind(*item) for item in _HEADERS.items())
 
 
-def to_xarray(solution: "Solution", k: Any = None) -> "xarray.Dataset":
-    import xarray
-
-    return xarray.Dataset(*_contents(solution, k))
-
-
-def save_solution(solution: "Solution", path: PathLike, k: Any = None) -> None:
+def save_solution(
+    solution: Solution, path: PathLike, k: Any = None, *, overwrite: bool = False
+) -> None:
     """Write what `Solution.to_xarray` gives as netCDF-4, which is HDF5.
 
     That format has no complex or boolean type, so G and Σ become ``*_real`` and ``*_imag``, and
@@ -34,9 +37,12 @@ def save_solution(solution: "Solution", path: PathLike, k: Any = None) -> None:
     """
     import h5netcdf
 
-    variables, coordinates, attributes = _contents(solution, k)
+    variables, coordinates, attributes = labelled(solution, k)
     labels = " ".join(name for name, (dims, *_) in coordinates.items() if dims != (name,))
-    with atomic_output(path) as temporary, h5netcdf.File(temporary, "w") as file:
+    with (
+        hdf5_output(path, kind=SOLUTION_FILE, overwrite=overwrite) as raw,
+        h5netcdf.File(raw, "w") as file,
+    ):
         file.attrs.update(attributes | ({"coordinates": labels} if labels else {}))
         dims, values, _ = variables["spectral_function"]
         file.dimensions = dict(zip(dims, values.shape, strict=True))
@@ -48,62 +54,22 @@ def save_solution(solution: "Solution", path: PathLike, k: Any = None) -> None:
                 file.create_variable(part, dims, data=numbers).attrs.update(notes)
 
 
-def _contents(
-    solution: "Solution", k: Any
-) -> tuple[dict[str, Variable], dict[str, Variable], dict[str, Any]]:
-    axis, band, minimum = solution.axis, solution.band(k), solution.band_minimum
-    energy, density, pi = {"units": axis.unit}, {"units": f"1/{axis.unit}"}, {"units": "pi"}
-    coordinates: dict[str, Variable] = {"energy": (("energy",), solution.energy, energy)}
-    at: tuple[str, ...] = ("kx", "ky") if k is None else ("k",)
-    for n, name in enumerate(("kx", "ky")):
-        coordinates[name] = ((name,), solution.k_axis, pi) if k is None else (at, band.k[:, n], pi)
-    spectrum = (*at, "energy")
-    variables: dict[str, Variable] = {
-        "dos": (("energy",), solution.dos, density),
-        "spectral_function": (spectrum, solution.spectral_function(k), density),
-        "green": (spectrum, solution.green(k), density),
-        "self_energy": (spectrum, solution.self_energy(k), energy),
-        "qp_energy": (at, band.energy, energy),
-        "qp_weight": (at, band.weight, {}),
-        "qp_damping": (at, band.damping, energy),
-        "well_defined": (at, band.well_defined, {}),
-    }
-    attributes = {
-        "program_version": version("scba-surrogate"),
-        "axis": axis.name,
-        "unit": axis.unit,
-        "t": axis.t,
-        **dict(zip(("tp", "tpp", "J"), solution.params * axis.t, strict=True)),
-        "resolution": solution.resolution * axis.t,
-        "hole_energy_at_zero": axis.zero * axis.t,
-        "band_minimum_k": minimum.k,
-        "band_minimum_energy": minimum.energy,
-        "effective_masses": minimum.masses,
-        "bandwidth": solution.bandwidth,
-        **{f"settings_{name}": value for name, value in asdict(solution.settings).items()},
-    }
-    if isinstance(k, KPath):
-        coordinates["k"] = at, k.distance, pi | {"long_name": "distance along the path"}
-        attributes |= {"path_ticks": k.ticks, "path_labels": ";".join(k.labels)}
-    return variables, coordinates, attributes
-
-
-def spectra_table(solution: "Solution", k: Any = None) -> Columns:
+def spectra_table(solution: Solution, k: Any = None) -> Columns:
     """The energies, then A at each momentum of `k`, or the DOS if there is none."""
     axis = solution.axis
     columns: Columns = {f"{axis.name} energy ({axis.unit})": solution.energy}
     if k is None:
-        return columns | {f"DOS (1/{axis.unit})": solution.dos}
+        return columns | {f"{_whose(solution)}DOS (1/{axis.unit})": solution.dos}
     for (kx, ky), values in zip(parse_momenta(k), solution.spectral_function(k), strict=True):
-        name = f"A at kx={kx:.10g} ky={ky:.10g}"
+        name = f"{_whose(solution)}A at kx={kx:.10g} ky={ky:.10g}"
         while f"{name} (1/{axis.unit})" in columns:  # a closed path comes back to its start
             name += " again"
         columns[f"{name} (1/{axis.unit})"] = values
     return columns
 
 
-def band_table(solution: "Solution", k: Any) -> Columns:
-    """The quasiparticle at each momentum of `k`."""
+def band_table(solution: Solution, k: Any) -> Columns:
+    """The band at each momentum of `k`."""
     band, unit = solution.band(k), solution.axis.unit
     return ({"distance": k.distance} if isinstance(k, KPath) else {}) | {
         "kx": band.k[:, 0],
@@ -112,18 +78,27 @@ def band_table(solution: "Solution", k: Any) -> Columns:
         "weight": band.weight,
         f"damping ({unit})": band.damping,
         "well_defined": band.well_defined,
+        "faded": band.faded,
+        f"energy_error ({unit})": band.energy_error,
+        "weight_error": band.weight_error,
     }
 
 
-def constant_energy_table(solution: "Solution", energy: float) -> Columns:
+def constant_energy_table(solution: Solution, energy: float) -> Columns:
     """A at one energy, a row for each momentum of the mesh."""
     kx, ky = mesh_momenta(solution.settings.k_mesh).reshape(-1, 2).T
     values = solution.constant_energy(energy).ravel()
-    return {"kx": kx, "ky": ky, f"A (1/{solution.axis.unit})": values}
+    return {"kx": kx, "ky": ky, f"{_whose(solution)}A (1/{solution.axis.unit})": values}
 
 
-def save_table(columns: Columns, path: PathLike) -> None:
-    """Write named columns as CSV."""
-    rows = np.column_stack(list(columns.values()))
-    with atomic_output(path) as temporary:
-        np.savetxt(temporary, rows, "%.8g", ",", header=",".join(columns), comments="")
+def save_table(columns: Columns, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write named columns as CSV, in place of an earlier table of the same kind at most."""
+    rows, header = np.column_stack(list(columns.values())), ",".join(columns)
+    known = (item for item in _HEADERS.items() if re.fullmatch(item[1], header))
+    kind = csv_kind(*next(known, ("a table of these columns", re.escape(header))))
+    with atomic_output(path, kind=kind, overwrite=overwrite) as temporary:
+        np.savetxt(temporary, rows, "%.8g", ",", header=header, comments="", encoding="utf-8")
+
+
+def _whose(solution: Solution) -> str:
+    return "electron " * (solution.settings.particle == "electron")

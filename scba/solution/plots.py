@@ -1,30 +1,36 @@
 """Plots of one solution. Each draws on `ax`, or on a new pyplot figure, and returns the axes."""
 
+import math
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
+from scba.hamiltonian import PARAMETERS
 from scba.momenta import KPath, label, parse_momenta
 
 from .energies import EnergyAxis
 from .solve import Solution
 
 MAX_STACK = 49
+_TERMS_IN_A_LINE = 4
+_SPECTRUM = r"A(\mathbf{k}, \omega)"
 _ZONE_TICKS = (-1, -0.5, 0, 0.5, 1)
 
 
 def plot_path(solution: Solution, path: Any = "G,M,X,G", ax: Axes | None = None) -> Axes:
-    """Plot A(k, ω) along a path, with the quasiparticle band on top where it is well defined."""
+    """Plot A(k, ω) along a path, with the band: dashed for poles, and dotted for resonances."""
     ax = _axes(solution, ax)
     path = path if isinstance(path, KPath) else solution.path(path)
     values, band = solution.spectral_function(path), solution.band(path)
-    _image(ax, path.distance, solution.energy, values, solution.axis)
+    _image(ax, path.distance, solution.energy, values, solution)
     for tick in path.ticks[1:-1]:
         ax.axvline(tick, color="white", linewidth=0.5, alpha=0.5)
-    energy = np.where(band.well_defined, band.energy, np.nan)
-    ax.plot(path.distance, energy, color="#00b8e6", linewidth=0.9, dashes=(3, 2))
+    beside_resonance = np.convolve(~band.well_defined, [1, 1, 1])[1:-1] > 0  # joins the two lines
+    for shown, dashes in ((beside_resonance, (1, 1.5)), (band.well_defined, (3, 2))):
+        energy = np.where(shown, band.energy, np.nan)
+        ax.plot(path.distance, energy, color="#00b8e6", linewidth=1, dashes=dashes)
     ax.set_xticks(path.ticks, path.labels)
     ax.set(xlim=(0, path.ticks[-1]), ylim=_occupied(solution), ylabel=_energy_label(solution.axis))
     return ax
@@ -40,7 +46,7 @@ def plot_edcs(solution: Solution, k: Any, ax: Axes | None = None) -> Axes:
     if len(points) <= 8:
         ax.plot(solution.energy, values.T, linewidth=1.2, label=[label(p) for p in points])
         ax.legend(frameon=False)
-        ax.set(ylabel=_density_label(r"A(\mathbf{k}, \omega)", solution.axis), ylim=(0, None))
+        ax.set(ylabel=_density_label(_SPECTRUM, solution), ylim=(0, None))
     else:
         offsets = np.linspace(0, 3 * values.max(), len(points))
         shown = slice(None, None, -(-len(points) // MAX_STACK))
@@ -49,7 +55,7 @@ def plot_edcs(solution: Solution, k: Any, ax: Axes | None = None) -> Axes:
             ax.set_yticks(np.interp(k.ticks, k.distance, offsets), k.labels)
         else:
             ax.set_yticks(offsets[[0, -1]], [label(points[0]), label(points[-1])])
-        ax.set_ylabel(r"$A(\mathbf{k}, \omega)$, offset")
+        ax.set_ylabel(f"{solution.settings.particle.capitalize()} ${_SPECTRUM}$, offset")
     ax.set(xlim=_occupied(solution), xlabel=_energy_label(solution.axis))
     return ax
 
@@ -60,7 +66,7 @@ def plot_dos(solution: Solution, ax: Axes | None = None) -> Axes:
     (line,) = ax.plot(solution.energy, solution.dos, linewidth=1.2)
     ax.fill_between(solution.energy, solution.dos, color=line.get_color(), alpha=0.15, linewidth=0)
     ax.set(xlim=_occupied(solution), xlabel=_energy_label(solution.axis))
-    ax.set(ylim=(0, None), ylabel=_density_label(r"\mathrm{DOS}", solution.axis))
+    ax.set(ylim=(0, None), ylabel=_density_label(r"\mathrm{DOS}", solution))
     return ax
 
 
@@ -68,7 +74,7 @@ def plot_constant_energy(solution: Solution, energy: float, ax: Axes | None = No
     """Plot A over the Brillouin zone at one energy, with the magnetic zone's boundary."""
     ax = _axes(solution, ax)
     k = np.r_[solution.k_axis, 1]
-    _image(ax, k, k, np.pad(solution.constant_energy(energy), (0, 1), "wrap"), solution.axis)
+    _image(ax, k, k, np.pad(solution.constant_energy(energy), (0, 1), "wrap"), solution)
     ax.plot([1, 0, -1, 0, 1], [0, 1, 0, -1, 0], "--", color="white", linewidth=0.6, alpha=0.6)
     ax.set(xlim=(-1, 1), xticks=_ZONE_TICKS, xlabel=r"$k_x/\pi$", aspect="equal")
     ax.set(ylim=(-1, 1), yticks=_ZONE_TICKS, ylabel=r"$k_y/\pi$")
@@ -82,16 +88,20 @@ def _axes(solution: Solution, ax: Axes | None) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained")[1]
-    axis = solution.axis
-    tp, tpp, J = solution.params * axis.t
-    title = f"$t'/t = {tp:g}$, $t''/t = {tpp:g}$, $J/t = {J:g}$"
+    axis, terms = solution.axis, []
     if axis.unit != "t":
-        title = f"$t = {axis.t:g}$, {title.replace('/t', '')} ({axis.unit})"
-    ax.set_title(title, fontsize="medium")
+        terms.append(f"$t = {axis.t:g}$")
+    for name, value in solution.hamiltonian.scaled(axis.t).shown().items():
+        declared = PARAMETERS[name]
+        symbol = declared.label.strip("$") if axis.unit == "t" else declared.latex
+        terms.append(f"${symbol} = {value:g}$")
+    each = math.ceil(len(terms) / math.ceil(len(terms) / _TERMS_IN_A_LINE))
+    title = ",\n".join(", ".join(terms[n : n + each]) for n in range(0, len(terms), each))
+    ax.set_title(title + f" ({axis.unit})" * (axis.unit != "t"), fontsize="medium")
     return ax
 
 
-def _image(ax: Axes, x: Any, y: Any, values: Any, axis: EnergyAxis) -> None:
+def _image(ax: Axes, x: Any, y: Any, values: Any, solution: Solution) -> None:
     """The square root of the intensity shows the weak continuum beside the sharp peak."""
     even = np.linspace(x[0], x[-1], 4 * len(x))
     pixels = np.array([np.interp(even, x, row) for row in values.T])
@@ -105,7 +115,7 @@ def _image(ax: Axes, x: Any, y: Any, values: Any, axis: EnergyAxis) -> None:
         origin="lower",
         extent=(x[0] - dx, x[-1] + dx, y[0] - dy, y[-1] + dy),
     )
-    ax.figure.colorbar(image, ax=ax, label=_density_label(r"A(\mathbf{k}, \omega)", axis))
+    ax.figure.colorbar(image, ax=ax, label=_density_label(_SPECTRUM, solution))
 
 
 def _occupied(solution: Solution) -> tuple[float, float]:
@@ -128,5 +138,6 @@ def _energy_label(axis: EnergyAxis) -> str:
     return f"{name}${_symbol(axis)}$ ({_unit(axis).strip()})"
 
 
-def _density_label(symbol: str, axis: EnergyAxis) -> str:
-    return f"${symbol}$ (1/{_unit(axis).strip()})"
+def _density_label(symbol: str, solution: Solution) -> str:
+    particle = solution.settings.particle.capitalize()
+    return f"{particle} ${symbol}$ (1/{_unit(solution.axis).strip()})"

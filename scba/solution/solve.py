@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,17 +11,19 @@ from numpy.typing import NDArray
 
 from scba import settings as presets
 from scba.errors import InputError
-from scba.momenta import KPath, k_path, parse_momenta
+from scba.hamiltonian import PAPERS, PARAMETERS, Hamiltonian
+from scba.momenta import KPath, k_path, mesh_momenta, parse_momenta
+from scba.points import Floats, as_real
 from scba.settings import MAX_ENERGIES, Settings
-from scba.solver import steps
-from scba.solver.band import Band, BandMinimum, BandSolver, mesh_momenta
-from scba.solver.cost import as_params, estimate
+from scba.solver.band import Band, BandSolver
+from scba.solver.band_minimum import BandMinimum
+from scba.solver.cost import estimate
 from scba.solver.hole import Hole
-from scba.solver.mesh import Floats
 from scba.support.resources import require_memory
 
-from .accuracy import NumericalError, numerical_error
+from .accuracy import NumericalError, Observed, numerical_error
 from .energies import Blur, EnergyAxis
+from .labelled import labelled
 
 if TYPE_CHECKING:
     import xarray
@@ -29,20 +31,22 @@ if TYPE_CHECKING:
 PHYSICAL = Settings(q_mesh=128, eta=0.05, final_eta=0.05)
 MAX_RESOLUTION = 20.0  # in units of t
 _ENERGY_FIELDS = ("eta", "final_eta")
+_SETTINGS = tuple(f.name for f in fields(Settings) if f.name not in ("omega_min", "omega_max"))
 
 
 def solve(
-    tp: float,
-    tpp: float,
-    J: float,
+    tp: float | Hamiltonian | None = None,
+    tpp: float | None = None,
+    J: float | None = None,
     *,
     t: float | None = None,
     unit: str = "t",
     axis: str = "hole",
+    particle: str | None = None,
     resolution: float = 0.0,
     preset: str | None = None,
     window: tuple[float, float] | None = None,
-    **changes: Any,
+    **keywords: Any,
 ) -> "Solution":
     """Solve the SCBA equations for one hole in the t-t′-t″-J model.
 
@@ -51,11 +55,14 @@ def solve(
     Parameters
     ----------
     tp, tpp, J
-        The hoppings t′ and t″, and the exchange.
+        The hoppings t′ and t″, which default to 0, and the exchange. Or a `Hamiltonian` alone.
     t, unit
         Give both, with ``"eV"`` or ``"meV"``, to leave units of t.
     axis
         ``"hole"``, or from the top of the valence band ``"e-ef"`` or ``"binding"``.
+    particle
+        Whose G, A and DOS: by default the ``"holon"``'s on the ``hole`` axis, and otherwise the
+        ``"electron"``'s. Σ and the band are always the holon's.
     resolution
         The FWHM of a Gaussian that broadens A and the DOS.
     preset
@@ -63,34 +70,65 @@ def solve(
         0.05 t throughout, and the window holds the whole spectrum.
     window
         The lowest and the highest energy on `axis`.
-    **changes
-        ``k_mesh``, ``q_mesh``, ``eta``, ``final_eta``, ``n_omega`` or ``refine``: see `Settings`.
+    **keywords
+        Any other parameter of `Hamiltonian`; and ``k_mesh``, ``q_mesh``, ``eta``, ``final_eta``,
+        ``n_omega`` or ``refine`` of `Settings`.
     """
+    if unknown := [name for name in keywords if name not in (*PARAMETERS, *_SETTINGS)]:
+        known = ", ".join([*PARAMETERS, *_SETTINGS, "window, t, unit, axis, resolution, preset"])
+        raise InputError(f"solve has no keyword {unknown[0]!r}; choose from {known}")
     if t is None and unit != "t":
         raise InputError(f"energies in {unit} need the value of t in {unit}")
     scale = EnergyAxis(axis, unit, 1.0 if t is None else t)
-    params = as_params(np.array([tp, tpp, J]) / scale.t)[0]
+    terms = {name: keywords.pop(name) for name in PARAMETERS if name in keywords}
+    hamiltonian = _hamiltonian(terms | dict(zip(PAPERS, (tp, tpp, J), strict=True)), scale)
     if not 0 <= resolution <= MAX_RESOLUTION * scale.t:
         raise InputError(f"the resolution must be from 0 to {MAX_RESOLUTION:g} t; got {resolution}")
     for name in _ENERGY_FIELDS:
-        if changes.get(name) is not None:
-            changes[name] /= scale.t
-    settings = (presets.preset(preset) if preset else PHYSICAL).updated(**changes)
-    if window:
+        if keywords.get(name) is not None:
+            keywords[name] /= scale.t
+    keywords["particle"] = particle or ("holon" if axis == "hole" else "electron")
+    settings = (presets.preset(preset) if preset else PHYSICAL).updated(**keywords)
+    if window is not None:
         replace(settings, omega_min=window[0], omega_max=window[1])  # checks the two energies
 
-    bands = BandSolver(params, settings) if axis != "hole" else None
+    bands = _band_solver(hamiltonian, settings) if axis != "hole" else None
     if bands:
-        scale = replace(scale, zero=bands.minimum().energy)
-    if window or not preset:
-        count = changes.get("n_omega")
-        settings = _with_window(settings, params, scale, window, count, resolution / scale.t)
-    return Solution(params, settings, scale, resolution / scale.t, bands)
+        scale = replace(scale, zero=bands.minimum.energy)
+    if window is not None or not preset:
+        count = keywords.get("n_omega")
+        settings = _with_window(settings, hamiltonian, scale, window, count, resolution / scale.t)
+    return Solution(hamiltonian, settings, scale, resolution / scale.t, bands)
+
+
+def _hamiltonian(given: dict[str, Any], scale: EnergyAxis) -> Hamiltonian:
+    """The checked Hamiltonian, in units of t, of the values that are not None."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if isinstance(whole := given.get(PAPERS[0]), Hamiltonian):
+        if len(given) > 1:
+            raise InputError("give either a Hamiltonian or its parameters")
+        given = {name: getattr(whole, name) for name in PARAMETERS}
+    values = {name: as_real(value, name) for name, value in given.items()}
+    if many := [name for name, value in values.items() if value.ndim]:
+        raise InputError(f"{many[0]} must be one number; scba.spectra solves many Hamiltonians")
+    if missing := [name for name, p in PARAMETERS.items() if p.required and name not in values]:
+        raise InputError(f"{missing[0]} must be given")
+    hamiltonian = Hamiltonian(**{name: float(v) for name, v in values.items()}).scaled(1 / scale.t)
+    try:
+        hamiltonian.check()
+    except InputError as error:
+        raise InputError(f"{error} (in units of t)") from None
+    return hamiltonian
+
+
+def _band_solver(hamiltonian: Hamiltonian, settings: Settings, sharpen: float = 1.0) -> BandSolver:
+    estimate(hamiltonian, replace(settings, eta=1, final_eta=1, n_omega=2), band=True)
+    return BandSolver(hamiltonian, settings, sharpen)
 
 
 def _with_window(
     settings: Settings,
-    params: Floats,
+    hamiltonian: Hamiltonian,
     scale: EnergyAxis,
     window: tuple[float, float] | None,
     count: int | None,
@@ -100,13 +138,15 @@ def _with_window(
     width = scale.t * min(settings.eta * 4, settings.final_eta) / 2.5
     decade = 10.0 ** math.floor(math.log10(width) + 1e-9)
     spacing = decade * max(n for n in (1, 2, 5) if n * decade <= width * (1 + 1e-9))
-    if not window:
-        bottom, top = steps.spectrum_edges(*params[:2])
-        margin = 0.5 + 5 * settings.final_eta + 2 * resolution
-        ends = np.sort(scale.shown(np.array([bottom - margin, top + 4 * params[2] + margin])))
+    if window is None:
+        (bottom, top), g = hamiltonian.bounds, hamiltonian.phonon_coupling
+        bottom -= g * min(hamiltonian.phonon_ratio, 4)
+        top += 2 * hamiltonian.magnon_top + 4 * g + hamiltonian.phonon_energy * (g > 0)
+        margin = max(0.5, 8 / settings.q_mesh) + 5 * settings.final_eta + 2 * resolution
+        ends = np.sort(scale.shown(np.array([bottom - margin, top + margin])))
         window = math.floor(ends[0] / spacing) * spacing, math.ceil(ends[1] / spacing) * spacing
     if count is None:
-        count = min(math.ceil((window[1] - window[0]) / spacing - 1e-9) + 1, MAX_ENERGIES)
+        count = min(math.ceil(min((window[1] - window[0]) / spacing, 1e9) - 1e-9) + 1, MAX_ENERGIES)
     low, high = sorted(scale.omega(end) for end in window)
     return replace(settings, omega_min=low, omega_max=high, n_omega=count)
 
@@ -116,12 +156,12 @@ class Solution:
 
     Methods take `k` in units of π: pairs, names (G, X, M, S) or a `path`. They return arrays of
     shape (momenta, energies), or (kx, ky, energies) on the whole mesh if `k` is left out. On the
-    ``e-ef`` axis, G and Σ are the electron's, so that A = −Im G/π on every axis.
+    ``e-ef`` axis, G and Σ are mirrored and conjugated, so that A = −Im G/π on every axis.
 
     Attributes
     ----------
-    params, settings, resolution
-        (t′, t″, J), the `Settings` used and the FWHM, all in units of t.
+    hamiltonian, settings, resolution
+        The `Hamiltonian`, the `Settings` used and the FWHM, all in units of t.
     axis
         The name and the unit of the energy axis, and t.
     energy
@@ -130,23 +170,29 @@ class Solution:
 
     def __init__(
         self,
-        params: Floats,
+        hamiltonian: Hamiltonian,
         settings: Settings,
         axis: EnergyAxis,
         resolution: float,
         bands: BandSolver | None,
     ) -> None:
-        self.params, self.settings, self.axis, self.resolution = params, settings, axis, resolution
+        self.hamiltonian, self.settings = hamiltonian, settings
+        self.axis, self.resolution = axis, resolution
         self.energy = axis.shown(settings.omega)[:: axis.sign].round(12) + 0.0
         self._known_bands = bands
         self._blur = self._blur_onto(settings.omega)
         low, high = self._blur.fine[[0, -1]]
         wide = replace(settings, omega_min=low, omega_max=high)
-        estimate(params, wide)
-        self._hole = Hole(params, wide)
-        # Momenta off the mesh cost a solve each, so keep the last few answers.
-        self._sigma = _remembered(lambda k: self._hole.sigma(k, self._blur.fine))
+        estimate(hamiltonian, wide)
+        self._hole = Hole(hamiltonian, wide)
+        # Momenta off the mesh may cost a solve each, so keep the last few answers.
+        self._functions = _remembered(lambda k: self._hole.functions(k, self._blur.fine))
         self._band = _remembered(lambda k: self._bands.at(k))
+
+    @property
+    def params(self) -> Floats:
+        """(t′, t″, J) in units of t."""
+        return np.array([getattr(self.hamiltonian, name) for name in PAPERS])
 
     @cached_property
     def dos(self) -> Floats:
@@ -163,8 +209,9 @@ class Solution:
         return k_path(points, self.settings.k_mesh)
 
     def self_energy(self, k: Any = None) -> NDArray[np.complex64]:
+        """The holon's Σ, with the phonon's part."""
         rows, shape = self._momenta(k)
-        return self._retarded(self._sigma(rows)).reshape(*shape, -1) * self.axis.t
+        return self._retarded(self._functions(rows)[0]).reshape(*shape, -1) * self.axis.t
 
     def green(self, k: Any = None) -> NDArray[np.complex64]:
         """G, without the instrument's resolution."""
@@ -182,29 +229,30 @@ class Solution:
             raise InputError(f"the energy {energy:g} is outside the window, {low:g} to {high:g}")
         blur = self._blur_onto(np.array([self.axis.omega(energy)]))
         k = mesh_momenta(self.settings.k_mesh)
-        require_memory(12 * k.size * len(blur.fine), "the map", "use a smaller mesh")
+        require_memory(32 * k.size * len(blur.fine), "the map", "use a smaller mesh")
         values = blur(-self._hole.green(k.reshape(-1, 2), blur.fine).imag / np.pi)
         return values.reshape(k.shape[:2]) / self.axis.t
 
     def band(self, k: Any = None) -> Band:
-        """The quasiparticle, solved at η ≤ 0.01 t whatever the spectra's η is."""
+        """The lowest peak of the holon's A as η → 0, whatever the spectra's η is."""
         band = self._bands.on_mesh if k is None else self._band(self._momenta(k)[0])
-        return replace(
-            band, energy=self.axis.shown(band.energy), damping=band.damping * self.axis.t
-        )
+        return replace(self._on_axis(band), damping=band.damping * self.axis.t)
 
     @cached_property
     def band_minimum(self) -> BandMinimum:
-        """The lowest state of the hole, anywhere in the zone, with its effective masses."""
-        minimum = self._bands.minimum()
-        return replace(minimum, energy=self.axis.shown(minimum.energy))
+        """The bottom of the band, anywhere in the zone, with its effective masses."""
+        return self._on_axis(self._bands.minimum)
 
-    @cached_property
+    @property
     def bandwidth(self) -> float:
-        """From the band's minimum to the farthest well-defined quasiparticle on the mesh."""
-        band = self.band()
-        heights = np.abs(band.energy[band.well_defined] - self.band_minimum.energy)
-        return float(heights.max()) if len(heights) else math.nan
+        """From the minimum to the farthest pole or resonance: a lower bound if the band fades."""
+        return self._bands.width * self.axis.t
+
+    @property
+    def ground_state(self) -> float:
+        """The lowest energy of all: the band's minimum, unless a strong phonon traps the hole."""
+        lowest = self._bands.ground_state
+        return self.band_minimum.energy if lowest is None else float(self.axis.shown(lowest))
 
     @property
     def sum_rule(self) -> tuple[float, float]:
@@ -218,23 +266,31 @@ class Solution:
     def error(self, measure: bool = False) -> NumericalError:
         """Estimate the numerical error from a coarser mesh, or `measure` it on a finer one."""
 
-        def observe(settings: Settings) -> tuple[Floats, NDArray[np.float32], float]:
+        def observe(settings: Settings, sharpen: float) -> Observed:
             other = self
             if settings != self.settings:
-                other = Solution(self.params, settings, self.axis, self.resolution, None)
-            return other.dos, other.spectral_function("G,X,S"), other.band_minimum.energy
+                bands = _band_solver(self.hamiltonian, settings, sharpen)
+                other = Solution(self.hamiltonian, settings, self.axis, self.resolution, bands)
+            lowest, spectra = other.band_minimum, other.spectral_function("G,X,S")
+            return other.dos, spectra, lowest.energy, lowest.weight, lowest.masses, other.bandwidth
 
-        return numerical_error(observe, self.settings, measure)
+        lowest, of_width = self.band_minimum, self._bands.width_error * self.axis.t
+        of_eta = 0, 0, lowest.energy_error, lowest.weight_error, lowest.mass_errors, of_width
+        return numerical_error(observe, of_eta, self.settings, measure)
 
     def to_xarray(self, k: Any = None) -> "xarray.Dataset":
         """All results, with labelled axes."""
-        from .export import to_xarray
+        import xarray
 
-        return to_xarray(self, k)
+        return xarray.Dataset(*labelled(self, k))
 
     @cached_property
     def _bands(self) -> BandSolver:
-        return self._known_bands or BandSolver(self.params, self.settings)
+        return self._known_bands or _band_solver(self.hamiltonian, self.settings)
+
+    def _on_axis(self, band: Any) -> Any:
+        error = band.energy_error * self.axis.t
+        return replace(band, energy=self.axis.shown(band.energy), energy_error=error)
 
     def _blur_onto(self, omega: Floats) -> Blur:
         return Blur(omega, self.resolution, min(self.settings.eta, self.settings.final_eta))
@@ -246,12 +302,15 @@ class Solution:
         if not len(rows):
             raise InputError("give at least one momentum")
         what = f"G at {len(rows):,} momenta and {energies:,} energies"
-        require_memory(32 * len(rows) * energies, what, "ask for fewer of either")
-        estimate(self.params, self._hole.settings, rows)
+        functions = len(self._hole.on_mesh.functions)
+        require_memory(
+            (16 + 16 * functions) * len(rows) * energies, what, "ask for fewer of either"
+        )
+        estimate(self.hamiltonian, self._hole.settings, rows)
         return rows, points.shape[:-1]
 
     def _green(self, k: Floats) -> NDArray[np.complex64]:
-        return self._hole.dyson(k, self._blur.fine, self._sigma(k))
+        return self._hole.dyson(k, self._blur.fine, self._functions(k))
 
     def _density(self, values: NDArray[Any]) -> NDArray[Any]:
         return values[..., :: self.axis.sign] / self.axis.t

@@ -4,50 +4,102 @@ import math
 from typing import Any
 
 from scba.momenta import label
+from scba.solver.band import Band
 
+from .accuracy import NumericalError
 from .solve import Solution
 
 
 def summary(solution: Solution, k: Any = None, measure_error: bool = False) -> str:
-    """The settings, the band (also at the momenta `k`), the sum rule and the numerical error."""
-    axis, settings, minimum = solution.axis, solution.settings, solution.band_minimum
-    t, unit = axis.t, axis.unit
-    model = "t′ = {:g}, t″ = {:g}, J = {:g}".format(*solution.params * t)
-    broadening = f"η = {settings.eta * t:g}"
-    if settings.final_eta != settings.eta:
-        broadening += f", final η = {settings.final_eta * t:g}"
-    if solution.resolution:
-        broadening += f", resolution {solution.resolution * t:g}"
-    low, high = solution.energy[[0, -1]]
-    origin = f"; 0 is a hole energy of {axis.zero * t:.5g}" * (axis.name != "hole")
-    masses = ", ".join(
-        f"{mass:.3g} along ({x:.2g}, {y:.2g})"
-        for mass, (x, y) in zip(minimum.masses, minimum.directions.round(2) + 0, strict=True)
-    )
-    masses += ", in ħ²/(t a²)"
-    if math.isnan(minimum.masses[0]):
-        masses = "none: the mesh has no quasiparticle beside the minimum"
-    share = solution.band().well_defined.mean()
-    lines = {
-        "Model": f"{model} (units of t)" if unit == "t" else f"t = {t:g}, {model} ({unit})",
-        "Settings": f"k mesh {settings.k_mesh}, q mesh {settings.q_mesh}, {broadening}",
-        "Energies": f"{len(solution.energy):,} from {low:g} to {high:g} ({axis.name}{origin})",
-        "Band minimum": f"E = {minimum.energy:.5g}, Z = {minimum.weight:.3f} at {label(minimum.k)}",
-        "Masses": masses,
-        "Bandwidth": f"{solution.bandwidth:.4g}; a quasiparticle exists in {share:.0%} of the zone",
-    }
+    """The settings, the band (also at the momenta `k`), the sum rule and the numerical errors."""
+    error = solution.error(measure_error)
+    lines = _request(solution) | _band(solution, error)
     if k is not None:
         band = solution.band(k)
-        for n, point in enumerate(band.k):
-            root = f"E = {band.energy[n]:.5g}, Z = {band.weight[n]:.3f}"
-            state = f"{root}, damping {band.damping[n]:.2g}"
-            lines[f"At {label(point)}"] = state if band.well_defined[n] else "no quasiparticle"
-    error = solution.error(measure_error)
+        lines |= {f"At {label(point)}": _state(band[n]) for n, point in enumerate(band.k)}
     lines["Sum rule"] = "{:.4f} in the window, {:.4f} with its tails".format(*solution.sum_rule)
-    if solution.energy[1] - low > settings.final_eta * t:
+    if solution.energy[1] - solution.energy[0] > solution.settings.final_eta * solution.axis.t:
         lines["Sum rule"] += " (rough: the energies do not resolve the peaks)"
     lines["Error, " + ("measured" if error.measured else "estimated")] = (
-        f"DOS {error.dos:.1e}, A {error.spectral_function:.1e}, minimum {error.band_minimum:.1e}"
+        f"DOS {error.dos:.1e}, A {error.spectral_function:.1e}, and each ± above"
     )
     width = max(map(len, lines))
     return "\n".join(f"{name:{width}}  {text}" for name, text in lines.items())
+
+
+def _request(solution: Solution) -> dict[str, str]:
+    axis, settings = solution.axis, solution.settings
+    t, model = axis.t, solution.hamiltonian.scaled(axis.t)
+    broadening = f"a Lorentzian of half-width η = {settings.eta * t:g}"
+    if settings.final_eta != settings.eta:
+        broadening = f"η = {settings.eta * t:g} and a final η = {settings.final_eta * t:g}"
+        broadening += " (not a Lorentzian convolution)"
+    if solution.resolution:
+        broadening += f", then a Gaussian of FWHM {solution.resolution * t:g}"
+    low, high = solution.energy[[0, -1]]
+    origin = f"; 0 is a hole energy of {axis.zero * t:.5g}" * (axis.name != "hole")
+    return {
+        "Model": f"{model} (units of t)"
+        if axis.unit == "t"
+        else f"t = {t:g}, {model} ({axis.unit})",
+        "Spectra": f"the {settings.particle}'s, broadened by {broadening}",
+        "Meshes": f"k mesh {settings.k_mesh}, q mesh {settings.q_mesh}",
+        "Energies": f"{len(solution.energy):,} from {low:g} to {high:g} ({axis.name}{origin})",
+    }
+
+
+def _band(solution: Solution, error: NumericalError) -> dict[str, str]:
+    band, minimum = solution.band(), solution.band_minimum
+    energy, weight = (
+        _within(minimum.energy, error.band_minimum),
+        _within(minimum.weight, error.weight),
+    )
+    lines = {"Band minimum": f"E = {energy}, Z = {weight} at {label(minimum.k)}"}
+    if solution.ground_state != minimum.energy:
+        lines["Band minimum"] += " (the broad peak of the phonon's ladder)"
+        lines["Ground state"] = f"E = {solution.ground_state:.4g}, with little weight"
+    directions = minimum.directions.round(2) + 0
+    masses = (
+        f"{_within(mass, spread)} along ({x:.2g}, {y:.2g})"
+        for mass, spread, (x, y) in zip(minimum.masses, error.masses, directions, strict=True)
+    )
+    lines["Masses"] = ", ".join(masses) + ", in ħ²/(t a²)"
+    if math.isnan(minimum.masses[0]):
+        lines["Masses"] = "none: on this mesh the band has faded beside the minimum"
+    lines["Bandwidth"] = "at least " * bool(band.faded.any()) + _within(
+        solution.bandwidth, error.bandwidth
+    )
+    shares = {
+        "a true pole": band.well_defined.mean(),
+        "a resonance": (~band.well_defined & ~band.faded).mean(),
+        "faded": band.faded.mean(),
+    }
+    parts = (f"{kind} in {_percent(share)}" for kind, share in shares.items() if share)
+    return lines | {"The peak is": ", ".join(parts) + " of the zone"}
+
+
+def _state(peak: Band) -> str:
+    if peak.faded:
+        return "the band has faded"
+    energy, weight = (
+        _within(peak.energy, peak.energy_error),
+        _within(peak.weight, peak.weight_error),
+    )
+    kind = "a true pole" if peak.well_defined else f"a resonance of half-width {peak.damping:.2g}"
+    return f"E = {energy}, Z = {weight}, {kind}"
+
+
+def _within(value: Any, error: Any) -> str:
+    """A value with its error, to the error's first digit or two."""
+    if not math.isfinite(value):
+        return "infinite"
+    if not math.isfinite(error):
+        return f"{value:.2g} (not converged)"
+    digits = max(math.ceil(-math.log10(max(error, 1e-5)) + 0.3), 0)
+    return (
+        f"{round(float(value), digits) + 0.0:.{digits}f} ± {max(error, 10.0**-digits):.{digits}f}"
+    )
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"

@@ -1,114 +1,254 @@
-"""The quasiparticle band: the lowest root E(k) of ω − ε_k − Re Σ, in units of t."""
+"""The band: the lowest peak of the holon's A(k, ω), in units of t. docs/band.md has the rules."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scba.hamiltonian import Hamiltonian
+from scba.momenta import mesh_momenta
 from scba.settings import Settings
 
-from . import steps
-from .cost import estimate
-from .hole import Hole
-from .mesh import Floats
+from .band_minimum import BandMinimum, around, lowest_point, paraboloid
+from .cosets import NO_SHIFT
+from .kernels.readout import in_continuum
+from .kernels.simd import Floats, Integers
+from .mesh import mesh
+from .peaks import Lines
+from .self_energy import SelfEnergy
 
-BAND_ETA = 0.01  # Z depends on η, so the band is solved at this η or less
+Mask = NDArray[np.bool_]
+_BLUR = 0.75  # a Gaussian of this σ/Ω leaves 3e-5 of the ripples of a phonon ladder
 
 
 @dataclass(frozen=True)
 class Band:
-    """The quasiparticle at some momenta. The arrays share one shape; `k` adds an axis of 2.
+    """The lowest peak at some momenta. The arrays share one shape; `k` adds an axis of 2.
 
     Attributes
     ----------
     energy, weight, damping
-        E, Z and −Im Σ at the lowest root. Even a sharp pole has a damping of η(1/Z − 1).
+        E, Z and the half-width, as η → 0. They are NaN where the band has faded.
     well_defined
-        Whether the root is a quasiparticle: 0 < Z ≤ 1, its own half-width Z(η + damping) − η is
-        below J/2, and it lies within 4J of the band's minimum. Elsewhere Z means nothing.
+        Whether the peak is a true pole, with no damping. Otherwise it is a resonance, or has faded.
+    energy_error, weight_error
+        What is left from taking η to 0.
     """
 
     k: Floats
     energy: Floats
     weight: Floats
     damping: Floats
-    well_defined: NDArray[np.bool_]
+    well_defined: Mask
+    energy_error: Floats
+    weight_error: Floats
 
+    @property
+    def faded(self) -> Mask:
+        """Where A has no peak that continues the band."""
+        return np.isnan(self.energy)
 
-@dataclass(frozen=True)
-class BandMinimum:
-    """The hole's ground state, which is the top of the valence band.
-
-    Attributes
-    ----------
-    k, energy, weight
-        One of the equivalent momenta, with E and Z there.
-    masses
-        The light and the heavy effective mass, in units of ħ²/(t a²). A flat direction has an
-        infinite mass; they are NaN if the quasiparticle is not well defined around the minimum.
-    directions : (2, 2)
-        The unit vector of each mass, as rows.
-    """
-
-    k: Floats
-    energy: float
-    weight: float
-    masses: Floats
-    directions: Floats
+    def __getitem__(self, index: Any) -> "Band":
+        return Band(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
 class BandSolver:
-    """Finds the band of one Hamiltonian on the whole mesh, and at any other momenta."""
+    """Finds the band of one Hamiltonian on the whole mesh, and at any other momenta.
 
-    def __init__(self, params: Floats, settings: Settings) -> None:
-        eta = min(settings.eta, BAND_ETA)
-        bottom, top = steps.spectrum_edges(*params[:2])
-        self.settings = replace(
-            settings, eta=eta, final_eta=eta, omega_min=bottom, omega_max=top, n_omega=2
-        )
-        estimate(params, self.settings)
-        self._hole = Hole(params, self.settings)
-        self._k = mesh_momenta(settings.k_mesh)
-        self._roots = self._hole.lowest_roots(self._k.reshape(-1, 2))
-        self.on_mesh = self._band(self._k, self._roots)
+    Of the settings only the k mesh and `refine` count. `sharpen` divides every η.
+
+    Attributes
+    ----------
+    ground_state
+        The lowest energy of all, if a strong phonon hides it below the visible band; else None.
+    """
+
+    def __init__(self, hamiltonian: Hamiltonian, settings: Settings, sharpen: float = 1.0) -> None:
+        self._hamiltonian, self._size, self._refine = hamiltonian, settings.k_mesh, settings.refine
+        self._mesh, self._solves = mesh(self._size, NO_SHIFT), dict[float, SelfEnergy]()
+        self._J = float(hamiltonian.magnon_top) / 2
+        self._phonon = hamiltonian.phonon_energy if hamiltonian.phonon_coupling else np.inf
+        self._eta = self._J / 8 / sharpen
+        self._pole_etas = min(self._eta, self._phonon / 4 / sharpen) * np.array([2, 1, 0.5])
+        self._jump = self._J * 64 / self._size  # J for each π/32
+        steps = np.arange(self._size) - self._size // 2
+        packed = self._mesh.point_index(steps[:, None], steps)
+        # The distinct packed points, a place of each on the mesh, and the way back from the mesh.
+        self._points, self._places, self._unfold, _ = np.unique_all(packed)
+        self._low = self._solved(self._eta).lowest_root_anywhere() - self._J / 2
+        self._high, self._blur = self._low + 4 * self._J, 0.0
+        self.ground_state: float | None = None
+        if hamiltonian.phonon_coupling:
+            self._look_for_trapping()
+        self._ridge, self._is_pole = self._follow(self._eta, self._blur)
+        self._doubtful_from = np.nanmin(self._ridge) + min(self._J, self._phonon) / 4
+        k = mesh_momenta(self._size)
+        packed_band = self._measure(self._points, None, self._ridge, self._is_pole)
+        self.on_mesh = replace(packed_band[self._unfold], k=k)
 
     def at(self, k: Floats) -> Band:
-        return self._band(k, self._hole.lowest_roots(k))
+        """The band at any momenta. One off the mesh is of the kind of its nearest mesh point."""
+        steps = (k + 1) * self._size / 2
+        nearest = tuple(steps.round().astype(int).T % self._size)
+        band = replace(self.on_mesh[nearest], k=k)
+        (off,) = np.nonzero((np.abs(steps - steps.round()) > 1e-6).any(axis=1) & ~band.faded)
+        if len(off):
+            ridge = self._first_peaks(Lines(self._solved(self._eta), None, k[off]), self._blur)
+            ridge[~(np.abs(ridge - band.energy[off]) < self._jump)] = np.nan
+            found = self._measure(None, k[off], ridge, band.well_defined[off] & ~np.isnan(ridge))
+            for field in fields(Band)[1:]:
+                getattr(band, field.name)[off] = getattr(found, field.name)
+        return band
 
-    def _band(self, k: Floats, roots: Floats) -> Band:
-        energy, weight, damping = roots.reshape(3, *k.shape[:-1])
-        eta, J = self.settings.eta, self._hole.params[2]
-        sharp = (weight > 0) & (weight <= 1) & (weight * (eta + damping) - eta < J / 2)
-        return Band(k, energy, weight, damping, sharp & (energy < self._roots[0].min() + 4 * J))
-
+    @cached_property
     def minimum(self) -> BandMinimum:
-        """Refine the lowest point of the mesh with a paraboloid through its neighbours."""
-        band, size = self.on_mesh, self.settings.k_mesh
-        # Of the equivalent minima, take the one with 0 ≤ ky ≤ kx and kx + ky ≤ π.
-        kx, ky = band.k[..., 0], band.k[..., 1]
-        wedge = (ky >= 0) & (ky <= kx) & (kx + ky <= 1 + 1e-9)
-        at = np.unravel_index(np.where(wedge, band.energy, np.inf).argmin(), wedge.shape)
-        # Neighbours a whole q spacing apart see the same magnons, so their errors cancel.
-        stride = size // self.settings.q_mesh * max(1, self.settings.q_mesh // 64)
-        around = np.ix_(*((i + stride * np.arange(-1, 2)) % size for i in at))
-        e = band.energy[around]
-        slope = np.array([e[2, 1] - e[0, 1], e[1, 2] - e[1, 0]]) / 2
-        mixed = (e[2, 2] + e[0, 0] - e[2, 0] - e[0, 2]) / 4
-        curvature = np.diag([np.diff(e[:, 1], 2)[0], np.diff(e[1], 2)[0]]) + mixed * (1 - np.eye(2))
-        values, vectors = np.linalg.eigh(curvature)
-        move, masses = np.zeros(2), np.full(2, np.nan)
-        if band.well_defined[around].all():
-            spacing = 2 * np.pi * stride / size
-            masses = np.divide(spacing**2, values, out=np.full(2, np.inf), where=values > 0)
-            if values[0] > 0:
-                move = np.clip(-np.linalg.solve(curvature, slope), -1, 1)
-        energy = e[1, 1] + slope @ move + move @ curvature @ move / 2
-        directions = vectors.T[::-1] * np.where(vectors[0, ::-1] < 0, -1, 1)[:, None]
-        k = (band.k[at] + move * 2 * stride / size).round(6) + 0.0
-        return BandMinimum(k, float(energy), float(band.weight[at]), masses[::-1], directions)
+        band, stride = self.on_mesh, max(1, self._size // 64)
+        at = lowest_point(band.energy, band.k)
+        points, spacing = around(self._unfold, at, stride), 2 * stride / self._size
+        ridge = self._ridge[points].ravel()
+        energies = np.full((2, len(ridge)), np.nan)
+        if self._blur:
+            energies[:] = ridge, self._follow(self._eta, 4 / 3 * self._blur)[0][points].ravel()
+        elif (kept := ~np.isnan(ridge)).any():
+            # A light hole's neighbours may be resonances, but so narrow that they count as poles.
+            energies[:, kept] = self._poles(self._points[points.ravel()[kept]], None, ridge[kept])[
+                0
+            ]
+        own, other = energies.reshape(2, 5, 5)
+        best = paraboloid(own[1:4, 1:4], spacing)
+        rivals = paraboloid(other[1:4, 1:4], spacing), paraboloid(own[::2, ::2], 2 * spacing)
+        with np.errstate(invalid="ignore"):  # a flat direction has no error
+            changes = [np.nan_to_num(abs(r.masses - best.masses), posinf=np.inf) for r in rivals]
+        errors = changes[0] + changes[1] / 3
+        k = np.abs(band.k[at] + best.move).round(6)
+        there = self.at(k[None])[0]
+        return BandMinimum(
+            k=k,
+            energy=float(np.fmin(best.energy, band.energy[at])),
+            weight=float(there.weight),
+            masses=best.masses,
+            directions=best.directions,
+            energy_error=float(there.energy_error),
+            weight_error=float(there.weight_error),
+            mass_errors=errors,
+        )
+
+    @property
+    def width(self) -> float:
+        """From the minimum to the highest pole or resonance: a lower bound if the band fades."""
+        return float(np.nanmax(self.on_mesh.energy)) - self.minimum.energy
+
+    @cached_property
+    def width_error(self) -> float:
+        """Twice the change when the band is followed at half the η, or with more blur."""
+        other = (
+            self._follow(self._eta, 4 / 3 * self._blur)
+            if self._blur
+            else self._follow(self._eta / 2, 0)
+        )
+        change = np.nanmax(other[0]) - np.nanmin(other[0]) - self.width
+        return 2 * abs(float(change)) + self.minimum.energy_error
+
+    def _solved(self, eta: float) -> SelfEnergy:
+        if eta not in self._solves:
+            bottom = float(self._hamiltonian.bounds[0])
+            settings = Settings(self._size, self._size, eta, eta, bottom, 0, 2, self._refine)
+            top = self._high if self._solves else bottom
+            self._solves[eta] = SelfEnergy(self._hamiltonian, self._mesh, settings, top)
+        return self._solves[eta]
+
+    def _look_for_trapping(self) -> None:
+        """Blur the phonon's ladder if its lowest line is no longer the tallest.
+
+        In a Poisson ladder that is when the phonon has taken all but 1/e of the line's weight.
+        """
+        solved = self._solved(self._pole_etas[-1])
+        ground_state, eta = solved.ground_state(), solved.settings.eta
+        alone = replace(self._hamiltonian, phonon_coupling=0.0)
+        free = SelfEnergy(alone, self._mesh, solved.settings, solved.settings.omega_min)
+        heights = [
+            Lines(one, self._points).profile(energy - 2 * eta, energy + eta)[1].max()
+            for one, energy in ((solved, ground_state), (free, free.lowest_root_anywhere()))
+        ]
+        self._low = ground_state - self._J / 2
+        if heights[0] < heights[1] / np.e:
+            self._blur, self.ground_state = _BLUR * self._phonon, ground_state
+
+    def _first_peaks(self, lines: Lines, blur: float) -> Floats:
+        if blur:
+            return lines.first_humps(self._low, self._high, blur).maximum
+        return lines.first_maxima(self._low, self._high)
+
+    def _follow(self, eta: float, blur: float) -> tuple[Floats, Mask]:
+        """The first maximum at each point, NaN where it is not the band's, and which are poles."""
+        lines = Lines(self._solved(eta), self._points)
+        while True:
+            ridge = self._first_peaks(lines, blur)
+            if not np.isnan(ridge).all():
+                is_pole = np.zeros(len(ridge), bool) if blur else self._below_continuum(ridge)
+                kept = self._connected(ridge, is_pole | (ridge == np.nanmin(ridge)))
+                if kept.all() or ridge[kept].max() + self._jump + eta + blur < self._high:
+                    return np.where(kept, ridge, np.nan), is_pole
+            self._high += (self._high - self._low) / 2
+
+    def _below_continuum(self, ridge: Floats) -> Mask:
+        """Which peaks have too little energy to shed a magnon or a phonon."""
+        energy = np.nan_to_num(ridge, nan=np.inf)
+        cos = np.cos(2 * np.pi * np.arange(self._size) / self._size)
+        magnons = self._hamiltonian.magnons((cos[:, None], cos)).omega
+        places = np.divmod(self._places, self._size)
+        decays = in_continuum(energy[self._unfold], np.where(magnons > 0, magnons, np.inf), *places)
+        return (decays == 0) & (energy < energy.min() + self._phonon)
+
+    def _connected(self, ridge: Floats, seeds: Mask) -> Mask:
+        """The points that the seeds reach through neighbours whose energies differ little."""
+        quadrant = self._unfold[: self._size // 2 + 1, : self._size // 2 + 1]
+        a, b = quadrant[:-1].ravel(), quadrant[1:].ravel()  # the other axis mirrors these
+        near = np.abs(ridge[a] - ridge[b]) < self._jump
+        a, b, reached = a[near], b[near], seeds.copy()
+        while (border := reached[a] != reached[b]).any():
+            reached[a[border]] = reached[b[border]] = True
+        return reached
+
+    def _measure(
+        self, points: Integers | None, k: Floats | None, ridge: Floats, is_pole: Mask
+    ) -> Band:
+        """E, Z, the width and their errors at packed points or momenta, given the first maxima."""
+
+        values = np.full((5, len(ridge)), np.nan)
+        if (broad := ~is_pole & ~np.isnan(ridge)).any():
+            chosen = _chosen(points, k, broad)
+            if self._blur:
+                humps = Lines(self._solved(self._eta), *chosen).first_humps
+                own, other = (humps(self._low, self._high, n * self._blur) for n in (1, 4 / 3))
+            else:
+                lines = (Lines(self._solved(self._eta / n), *chosen) for n in (1, 2))
+                own, other = (line.peaks_near(ridge[broad], self._eta) for line in lines)
+            errors = 2 * np.abs([own.maximum - other.maximum, own.weight - other.weight])
+            values[:, broad] = own.maximum, own.weight.clip(0, 1), own.half_width, *errors
+        if is_pole.any():
+            energy, weight, (move, _) = self._poles(*_chosen(points, k, is_pole), ridge[is_pole])
+            errors = np.abs([energy[0] - energy[1], weight[0] - weight[1]])
+            # Next to the continuum Z is far from linear in η, and the two limits may agree by
+            # chance. At the band's bottom it is not: the magnons there hardly couple.
+            doubtful = (np.abs(move) > 0.01 * weight[0]) & (ridge[is_pole] > self._doubtful_from)
+            errors[1] += 3 * np.abs(move) * doubtful
+            values[:, is_pole] = energy[0], weight[0].clip(0, 1), 0 * energy[0], *errors
+        return Band(
+            np.zeros((len(ridge), 2)), values[0], values[1], values[2], is_pole, *values[3:]
+        )
+
+    def _poles(self, points: Integers | None, k: Floats | None, ridge: Floats) -> Floats:
+        """E, Z and the move in Z as η → 0; each from the two least η, and from the two others."""
+        lines = (Lines(self._solved(eta), points, k) for eta in self._pole_etas)
+        peaks = [line.peaks_near(ridge, self._eta) for line in lines]
+        energy, weight = np.array([[p.pole for p in peaks], [p.weight for p in peaks]])[:, ::-1]
+        # Soft magnons leave errors of order η² in E, and of order η in Z.
+        move = 2 * (weight[:-1] - weight[1:])
+        return np.array([(4 * energy[:-1] - energy[1:]) / 3, weight[1:] + move, move])
 
 
-def mesh_momenta(size: int) -> Floats:
-    """The mesh's momenta in units of π, from −1 up to 1, with shape (kx, ky, 2)."""
-    axis = np.arange(-size // 2, size // 2) * 2 / size
-    return np.stack(np.meshgrid(axis, axis, indexing="ij"), axis=-1)
+def _chosen(points: Integers | None, k: Floats | None, which: Mask) -> tuple[Any, Any]:
+    return (points[which], None) if points is not None else (None, np.asarray(k)[which])

@@ -1,19 +1,20 @@
 """Check a request, and estimate what it costs, without solving or compiling anything."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from scba.errors import InputError
+from scba.hamiltonian import Hamiltonian
 from scba.momenta import as_momenta
+from scba.points import Floats
 from scba.settings import Settings
 from scba.support.resources import require_memory
 
 from . import steps
 from .cosets import NO_SHIFT, cosets
 
-MAX_COUPLING = 100.0  # of |t′|, |t″| and J, in units of t
 MAX_SECONDS = 3600.0  # for one point
 _INTERPRETER_BYTES = 250e6
 
@@ -25,42 +26,22 @@ class Cost(NamedTuple):
     memory: float
 
 
-def as_params(params: ArrayLike) -> NDArray[np.float64]:
-    """Return rows of (t′, t″, J), or say which row cannot be solved."""
-    rows = _as_rows(params, 3, "parameters (t′, t″, J)")
-    problems = {
-        "J must be positive": ~(rows[:, 2] > 0),
-        f"t′, t″ and J must be at most {MAX_COUPLING:g} t": np.abs(rows).max(axis=1) > MAX_COUPLING,
-    }
-    for problem, bad in problems.items():
-        if bad.any():
-            raise InputError(f"{problem}; got {_describe(rows, int(bad.argmax()))}")
-    return rows
-
-
-def estimate(params: ArrayLike, settings: Settings, k: ArrayLike | None = None) -> Cost:
+def estimate(
+    params: Any, settings: Settings, k: ArrayLike | None = None, *, band: bool = False
+) -> Cost:
     """Estimate the cost of `spectra` for these arguments, or raise `InputError` if it must fail."""
-    rows, momenta = as_params(params), as_momenta(k)
-    if not len(rows):
+    points, momenta = Hamiltonian.points(params), as_momenta(k)
+    if not len(points):
         return Cost(0.0, _INTERPRETER_BYTES)
-    side = settings.k_mesh / 4 + 1
-    seconds, memory = _march_cost(rows, settings, side**2, side**3)
-    seconds += 1e-9 * settings.n_omega * side**2
-    memory += 20 * settings.n_omega * (len(momenta) + 8)
-
-    single = steps.for_single_momenta(settings)
-    shifted = sum(c.shift != NO_SHIFT for c in cosets(momenta, single.k_mesh, single.q_mesh))
-    if len(momenta) and single is not settings:
-        side = single.k_mesh / 4 + 1
-        seconds += _march_cost(rows, single, side**2, side**3)[0]
-    if shifted:
-        side = single.q_mesh / 2
-        each = _march_cost(rows, single, 2 * side**2, 1.3 * side**3)
-        seconds, memory = seconds + shifted * each[0], memory + each[1]
+    hamiltonian = Hamiltonian.of(points)
+    seconds, memory = _spectra_cost(hamiltonian, settings, momenta)
+    if band:
+        more = _band_cost(hamiltonian, settings)
+        seconds, memory = seconds + more[0], np.maximum(memory, more[1])
+    seconds, memory = (np.broadcast_to(value, len(points)) for value in (seconds, memory))
 
     worst = int(seconds.argmax())
-    step = steps.finest_step(rows[worst, 2], settings)
-    what = f"{_describe(rows, worst)}, with an energy step of {step:.2g},"
+    what = str(Hamiltonian.of(points[worst])) + f" (point {worst + 1})" * (len(points) > 1)
     advice = "use a larger η, a smaller mesh, a narrower window or a less extreme J"
     require_memory(memory.max(), what, advice)
     if seconds[worst] > MAX_SECONDS:
@@ -69,38 +50,58 @@ def estimate(params: ArrayLike, settings: Settings, k: ArrayLike | None = None) 
     return Cost(float(seconds.sum()), float(memory.max()) + _INTERPRETER_BYTES)
 
 
-def _march_cost(
-    rows: NDArray[np.float64], settings: Settings, sites: float, transform: float
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Seconds and bytes for each row, on a mesh of `sites` with transforms of that size."""
-    tp, tpp, J = rows.T
-    step = steps.finest_step(J, settings)
-    bottom, top = steps.spectrum_edges(tp, tpp)
-    taps = 2 * J / step + 8
+def _spectra_cost(hamiltonian: Hamiltonian, settings: Settings, k: Floats) -> tuple[Any, Any]:
+    seconds, memory = _march_cost(hamiltonian, settings, shifted=False)
+    sites = (settings.k_mesh / 4 + 1) ** 2
+    seconds += 1e-9 * settings.n_omega * sites
+    memory += 20 * settings.n_omega * (len(k) + 8) * _function_count(hamiltonian, settings)
+    if not len(k):
+        return seconds, memory
+    single = steps.for_single_momenta(settings)
+    if single is not settings:
+        seconds += _march_cost(hamiltonian, single, shifted=False)[0]
+    if count := sum(c.shift != NO_SHIFT for c in cosets(k, single.k_mesh, single.q_mesh)):
+        each = _march_cost(hamiltonian, single, shifted=True)
+        decayed = single.eta * single.k_mesh > 3  # then Σ is interpolated
+        solves = min(count / 200, 1 + count / 1000) if decayed else count
+        seconds, memory = seconds + solves * each[0], memory + 2 * each[1]
+    return seconds, memory
+
+
+def _band_cost(hamiltonian: Hamiltonian, settings: Settings) -> tuple[Any, Any]:
+    """The band's solves take fine steps for only a few J, whatever J is."""
+    side = settings.k_mesh / 4 + 1
+    start = steps.starting_energy(hamiltonian, settings)
+    count = 3 * (hamiltonian.bounds[0] + 2 - start) / steps.coarsest_step(hamiltonian)
+    count += (
+        1000 + 100 * hamiltonian.phonon_coupling * hamiltonian.phonon_ratio / hamiltonian.magnon_top
+    )
+    return _cost_of_steps(count * settings.refine, 70 * settings.refine, side**2, side**3)
+
+
+def _march_cost(hamiltonian: Hamiltonian, settings: Settings, *, shifted: bool) -> tuple[Any, Any]:
+    """Seconds and bytes on the k mesh, or on one shifted q mesh."""
+    side = settings.q_mesh / 2 if shifted else settings.k_mesh / 4 + 1
+    sites, transform = (2 * side**2, 1.3 * side**3) if shifted else (side**2, side**3)
+    step = steps.finest_step(hamiltonian, settings)
+    taps = hamiltonian.magnon_top / step + 8
     # The fine steps run from the band to the top of the window, or to a root above it.
-    fine = (np.maximum(settings.omega_max, top + 2 * J) - bottom) / step + taps
-    coarse = (bottom - steps.starting_energy(tp, tpp, J, settings)) / steps.coarsest_step(J)
-    count = fine + coarse * settings.refine
+    bottom = hamiltonian.bounds[0] - 3 * hamiltonian.phonon_coupling
+    fine = (np.maximum(settings.omega_max, bottom + 4 + hamiltonian.magnon_top) - bottom) / step
+    start = steps.starting_energy(hamiltonian, settings)
+    coarse = (bottom - start) / steps.coarsest_step(hamiltonian) * settings.refine
+    functions = _function_count(hamiltonian, settings)
+    seconds, memory = _cost_of_steps(
+        fine + taps + coarse, taps, sites, transform * (1 + functions) / 2
+    )
+    return seconds, memory * functions
+
+
+def _cost_of_steps(count: Any, taps: Any, sites: float, transform: Any) -> tuple[Any, Any]:
     seconds = 4e-4 + count * (2.5e-10 * transform + sites * (6e-9 + 6e-11 * taps) + 1e-6)
     return seconds, 8 * sites * (count + 6 * taps + 200)
 
 
-def _as_rows(values: ArrayLike, width: int, what: str) -> NDArray[np.float64]:
-    try:
-        rows = np.array(values, dtype=np.float64, ndmin=2)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"expected rows of {width} numbers as {what}: {error}") from error
-    if rows.size == 0:
-        return np.empty((0, width))
-    if rows.shape[1:] != (width,):
-        raise InputError(f"expected rows of {width} numbers as {what}; got shape {rows.shape}")
-    finite = np.isfinite(rows).all(axis=1)
-    if not finite.all():
-        row = int(finite.argmin())
-        raise InputError(f"the {what} must be finite; row {row + 1} is {tuple(rows[row].tolist())}")
-    return rows
-
-
-def _describe(rows: NDArray[np.float64], row: int) -> str:
-    where = f" (point {row + 1})" if len(rows) > 1 else ""
-    return "t′ = {:g}, t″ = {:g}, J = {:g}".format(*rows[row]) + where
+def _function_count(hamiltonian: Hamiltonian, settings: Settings) -> Any:
+    """How many functions of k and ω the march keeps."""
+    return 1 + 2 * (settings.particle == "electron") + (hamiltonian.ising > 0)

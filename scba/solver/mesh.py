@@ -8,42 +8,14 @@ halves again by k → −k, and two equal axes leave only a triangle of each blo
 Points and sites are packed row by row into flat arrays.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .kernels.simd import LANES, padded, zeros
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Indices = NDArray[np.uint64]  # Numba reads these without a test for negative values
-
-TILE_ROWS = 4
-
-
-class Transform(NamedTuple):
-    """``target = left · (weight * source) · right`` for each of two blocks."""
-
-    source_rows: Integers  # (2, rows + 1): where each packed row starts
-    source_lengths: Integers  # (2, rows + 1)
-    target_rows: Integers
-    target_lengths: Integers
-    weight: NDArray[np.complex64]  # real numbers, each doubled into a (re, im) pair
-    left: NDArray[np.complex64]
-    right: NDArray[np.complex64]
-    triangular: bool
-
-
-class Stencil(NamedTuple):
-    """Multiplication by γ in real space: the mean of four neighbours."""
-
-    runs: Integers  # (rows, 6): start, length, and where the four runs of neighbours start
-    edges: Indices  # (edge sites, 5): the site and its four neighbours
-    edge_weights: NDArray[np.float32]  # (edge sites, 4)
+from .kernels.simd import LANES, Floats, Integers, padded
+from .kernels.transforms import TILE_ROWS, Lattice, Stencil, Transform
 
 
 @dataclass(frozen=True)
@@ -103,7 +75,19 @@ class Axis:
 
 
 class Mesh:
-    """A square mesh of `size` × `size` momenta, moved by `shift` (in radians)."""
+    """A square mesh of `size` × `size` momenta, moved by `shift` (in radians).
+
+    Attributes
+    ----------
+    block, field
+        The padded lengths of one block of points, and of the sites of one sublattice.
+    cos, weight
+        For each packed point, (cos kx, cos ky) and its share of the mesh; padding has no share.
+    site_count
+        How many sites of the pure sublattice each packed one stands for.
+    lattice
+        What the kernels need to move between points and sites, and to multiply by γ.
+    """
 
     def __init__(self, size: int, shift: tuple[float, float]) -> None:
         self.size = size
@@ -112,9 +96,10 @@ class Mesh:
         kept = self._kept(len(ax.k), len(ay.k))
         self._point_index = self._numbered(kept)
         i, j = np.nonzero(kept)
-        self.block = padded(len(i))  # P fills [0, block), and Q [block, 2 * block)
-        self.cos = np.zeros((2, 2 * self.block))  # cos kx and cos ky of each point
-        self.weight = np.zeros(2 * self.block)  # each point's share of the mesh
+        self.block = padded(len(i))  # P fills [0, block), and Q the rest
+        self.cos = np.zeros((2, 2 * self.block))
+        self.nodes = i, j  # where each point of a block lies on the two axes
+        self.weight = np.zeros(2 * self.block)
         share = ax.k_count[i] * ay.k_count[j] * np.where(self.triangular & (i != j), 4, 2) / size**2
         for start, sign in ((0, 1), (self.block, -1)):
             self.cos[:, start : start + len(i)] = sign * np.cos(ax.k[i]), np.cos(ay.k[j])
@@ -129,11 +114,10 @@ class Mesh:
         # One length for both sublattices, with room for a vector that runs past the last site.
         self.field = padded(max(int(has.sum()) for has in self._has_site) + LANES)
         i, j = np.nonzero(self._has_site[0])
-        self.site_count = np.zeros(self.field)  # how many pure sites each kept one stands for
+        self.site_count = np.zeros(self.field)
         twice = np.where(self.triangular & (i != j), 2, 1)
         self.site_count[: len(i)] = ax.x_count[i] * ay.x_count[j] * twice
-        self.to_sites, self.to_points = self._transforms(kept)
-        self.to_pure, self.to_mixed = self._stencil(0), self._stencil(1)
+        self.lattice = Lattice(*self._transforms(kept), self._stencil(0), self._stencil(1))
 
     def point_index(self, nx: Integers, ny: Integers) -> Integers:
         """Where the momentum 2π(nx, ny)/size + shift is kept."""
@@ -159,43 +143,27 @@ class Mesh:
         return np.maximum(index, index.T) if self.triangular else index
 
     def _transforms(self, kept: NDArray[np.bool_]) -> tuple[Transform, Transform]:
+        """The transforms from points to pure sites, and back."""
         ax, ay = self.axes
-        rows = padded(max(len(ax.k), len(ay.k), (len(ax.x) + 1) // 2), TILE_ROWS)
-        rows = max(rows, padded((len(ay.x) + 1) // 2, TILE_ROWS))
-        starts, lengths = np.zeros((2, 2, 2, rows), np.int64)  # [points or sites, block, row]
-        shape = 3, 2, 2, rows, padded(rows)
-        weight, left, right = zeros(math.prod(shape)).reshape(shape)  # [direction, block, ...]
-
-        def put(target: NDArray[np.complex64], matrix: Floats) -> None:
-            target[: matrix.shape[0], : matrix.shape[1]] = (1 + 1j) * matrix
-
-        def weights(kept: NDArray[np.bool_], first: Floats, second: Floats) -> Floats:
-            # A triangle stands for itself plus its transpose, so its diagonal counts half.
-            halved = 1 - 0.5 * self.triangular * np.eye(*kept.shape)
-            return kept * halved * np.outer(first, second)
-
-        site_rows = self._has_site[0].sum(axis=1)
-        for block in range(2):
+        longest = max(len(ax.k), len(ay.k), (len(ax.x) + 1) // 2, (len(ay.x) + 1) // 2)
+        rows = padded(longest, TILE_ROWS)
+        to_sites, to_points = (Transform.blank(rows, self.triangular) for _ in range(2))
+        point_rows, site_rows = kept.sum(axis=1), self._has_site[0].sum(axis=1)
+        for block in range(2):  # of the sites with even, and with odd, x and y
             xs, ys = ax.x % 2 == block, ay.x % 2 == block
-            lengths[0, block, : len(kept)] = kept.sum(axis=1)
-            starts[0, block] = block * self.block + np.cumsum(lengths[0, block]) - lengths[0, block]
-            lengths[1, block, : xs.sum()] = site_rows[xs]
-            starts[1, block, : xs.sum()] = (np.cumsum(site_rows) - site_rows)[xs]
-            put(weight[0, block], weights(kept, ax.k_count, ay.k_count) * 2 / self.size**2)
-            put(left[0, block], ax.waves[xs])
-            put(right[0, block], ay.waves[ys].T)
+            points = block * self.block + np.cumsum(point_rows) - point_rows, point_rows
+            sites = (np.cumsum(site_rows) - site_rows)[xs], site_rows[xs]
+            point_weights = self._weights(kept, ax.k_count, ay.k_count) * 2 / self.size**2
             has_site = self._has_site[0][np.ix_(xs, ys)]
-            put(weight[1, block], weights(has_site, ax.x_count[xs], ay.x_count[ys]))
-            put(left[1, block], ax.waves[xs].T)
-            put(right[1, block], ay.waves[ys])
-        to_sites, to_points = (
-            Transform(
-                *(starts[way], lengths[way], starts[1 - way], lengths[1 - way]),
-                *(weight[way], left[way], right[way], self.triangular),
-            )
-            for way in range(2)
-        )
+            site_weights = self._weights(has_site, ax.x_count[xs], ay.x_count[ys])
+            to_sites.fill(block, points, sites, point_weights, ax.waves[xs], ay.waves[ys].T)
+            to_points.fill(block, sites, points, site_weights, ax.waves[xs].T, ay.waves[ys])
         return to_sites, to_points
+
+    def _weights(self, kept: NDArray[np.bool_], x_count: Floats, y_count: Floats) -> Floats:
+        # A triangle stands for itself plus its transpose, so its diagonal counts half.
+        halved = 1 - 0.5 * self.triangular * np.eye(*kept.shape)
+        return kept * halved * np.outer(x_count, y_count)
 
     def _stencil(self, target: int) -> Stencil:
         (x_to, x_weight), (y_to, y_weight) = (axis.hops for axis in self.axes)

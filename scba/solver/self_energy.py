@@ -1,199 +1,241 @@
 """Σ(k, ω) on a mesh: the stretches of the march that give it, and what is read from them."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scba.errors import InputError
+from scba.hamiltonian import Hamiltonian, gamma
 from scba.settings import Settings
-from scba.support.jit import kernel
 
 from . import steps
-from .kernels.interpolation import NODES, mix_rows, weights
-from .kernels.march import BLOCK, Limits, march
-from .kernels.simd import LANES, empty, load, padded, pairs, reciprocal, store
-from .kernels.transforms import Field
-from .magnons import filters
-from .mesh import Floats, Integers, Mesh
+from .kernels import readout
+from .kernels.filters import BLOCK
+from .kernels.interpolation import NODES
+from .kernels.march import Electron, Limits, march
+from .kernels.simd import Field, Floats, Integers, empty, packed, padded
+from .magnons import NO_GAP_MODE, MagnonModes
+from .mesh import Mesh
+from .phonon import NO_PHONON, PhononLadder
+from .piecewise import Piecewise, Stretch
 
 # Each solve takes and frees a few megabytes. glibc returns them to the system, at a tenth of the
 # solve's time in page faults, unless it has seen a larger block freed: see mallopt(3).
 np.empty(30 << 20, np.uint8)
 
-
-def bare_band(tp: float, tpp: float, cos_x: Floats, cos_y: Floats) -> Floats:
-    """ε_k = 4t′ cos kx cos ky + 2t″ (cos 2kx + cos 2ky)."""
-    return 4 * tp * cos_x * cos_y + 4 * tpp * (cos_x**2 + cos_y**2 - 1)
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """Σ at the energies ``start + n · step``; it serves those from `lowest` to the next stretch."""
-
-    start: float
-    step: float
-    depth: float
-    lowest: float
-    sigma: Field
+_NO_ROW, _NO_ROWS = np.empty(0, np.complex64), np.empty((0, 0), np.complex64)
+_HOLON = Electron(_NO_ROW, _NO_ROW, _NO_ROWS, _NO_ROWS)
+# T comes from γT, and vanishes with γ. Below this γ the quotient would be rounding error.
+_LEAST_GAMMA = 1e-4
 
 
 class SelfEnergy:
     """The solution of the SCBA equations on one mesh, for energies up to `top`.
 
     The march takes long steps below the band, the finest ones from just under its minimum, and
-    doubles them where the continuum is smooth enough. It returns to the finest if G sharpens again.
+    doubles them where G is smooth enough. If G sharpens again it goes back to where the long steps
+    were still clean, and redoes the rest with the finest.
+
+    Parameters
+    ----------
+    main
+        For a mesh that is only a part of the k mesh, or is shifted: the solution on the whole,
+        which holds the phonon's local self-energy.
+
+    Attributes
+    ----------
+    functions
+        ``sigma``, and for the electron ``incoherent`` and ``dressing``: S and T of `Electron`.
+        Each has a column for each packed point of the mesh.
     """
 
-    def __init__(self, params: Floats, mesh: Mesh, settings: Settings, top: float) -> None:
-        tp, tpp, self._J = map(float, params)
-        self.mesh, self._settings, self.top = mesh, settings, top
-        self.bare = bare_band(tp, tpp, *mesh.cos)
-        self._bare = empty(len(self.bare))
-        self._bare[:] = self.bare
-        self.stretches: list[Stretch] = []
-        self._finest = float(steps.finest_step(self._J, settings))
-        self._coarsest = max(float(steps.coarsest_step(self._J)) / settings.refine, self._finest)
-        energy = float(steps.starting_energy(tp, tpp, self._J, settings))
-        step = self._coarsest if self._coarsest > 1.5 * self._finest else self._finest
-        stay_fine_to = energy
-        while energy < top:
-            reached, too_rough = self._march(energy, step, stay_fine_to)
-            if too_rough:
-                stay_fine_to = reached
-            energy = max(energy, reached - NODES // 2 * step)
-            step = self._finest if too_rough else 2 * step
+    def __init__(
+        self,
+        hamiltonian: Hamiltonian,
+        mesh: Mesh,
+        settings: Settings,
+        top: float,
+        main: "SelfEnergy | None" = None,
+    ) -> None:
+        self.hamiltonian, self.mesh, self.settings, self._main = hamiltonian, mesh, settings, main
+        self.bare = hamiltonian.dispersion(mesh.cos)
+        self._bare = packed(self.bare)
+        self.magnons = MagnonModes(hamiltonian, mesh, settings.q_mesh)
+        self.phonon = None
+        if hamiltonian.phonon_coupling and not main:
+            self.phonon = PhononLadder(hamiltonian, settings.eta)
+        names = ["sigma"] + ["incoherent", "dressing"] * (settings.particle == "electron")
+        self.functions = {name: Piecewise() for name in names}
+        self._marched = self.functions | ({"rest": Piecewise()} if self.magnons.gap else {})
+        self._step = self._finest = float(steps.finest_step(hamiltonian, settings))
+        self._coarsest = float(steps.coarsest_step(hamiltonian)) / settings.refine
+        if self._coarsest > 1.5 * self._finest:
+            self._step = self._coarsest
+        self._longest = float(steps.longest_doubled_step(hamiltonian)) / settings.refine
+        self._floor = float(steps.floor(hamiltonian, settings))
+        self.top = self._clean_to = float(steps.starting_energy(hamiltonian, settings))
+        self._fine_to = -math.inf
+        self.extend(top)
 
-    def _march(self, energy: float, step: float, stay_fine_to: float) -> tuple[float, bool]:
+    @property
+    def sigma(self) -> Piecewise:
+        return self.functions["sigma"]
+
+    def extend(self, top: float) -> None:
+        """Carry the march on to `top`, if it has not come that far."""
+        energy = self.top
+        while energy < top:
+            step = self._step
+            reached, too_rough = self._march(energy, top)
+            onward = max(energy, reached - NODES // 2 * step)
+            if too_rough and step == self._finest:
+                energy = self._start_again()
+            elif too_rough:
+                energy = max(self._clean_to, reached - steps.memory(self.hamiltonian, step))
+                self._fine_to, self._step = reached, self._finest
+            elif onward < top:
+                energy, self._step = onward, 2 * step
+            else:
+                energy = top
+        self.top = max(self.top, top)
+
+    def _start_again(self) -> float:
+        """Halve the finest step, which has proved unstable. Return the energy to go back to."""
+        self._finest = self._step = self._finest / 2
+        if 8 * self._finest < steps.finest_step(self.hamiltonian, self.settings):
+            raise InputError(f"the solver is unstable at {self.hamiltonian}; use a larger η or J")
+        self._fine_to = max(self._fine_to, self.sigma.stretches[-1].lowest)
+        return self._floor
+
+    def _march(self, energy: float, top: float) -> tuple[float, bool]:
         """Add a stretch from `energy` on. Return its last energy, and if it ended too rough."""
-        mesh, settings, sharpest = self.mesh, self._settings, step == self._finest
-        depth = steps.pole_depth(step, sharpest, settings)
-        taps = filters(mesh, settings.q_mesh, 2 * self._J / step, depth)
-        known = padded(taps.last, BLOCK)
+        settings, step = self.settings, self._step
+        depth = steps.pole_depth(step, step == self._finest, settings)
+        filters = self.magnons.filters(step, depth)
+        reach = max(
+            filters.last, math.ceil(self.magnons.gap / step) + NODES * bool(self.magnons.gap)
+        )
+        known = padded(reach, BLOCK)
         origin = settings.omega_min
         start = origin + (math.floor((energy - origin) / step) - known + 1) * step
-        rows = math.ceil((self.top - start) / step) + NODES // 2 + 2
-        sigma = empty(rows * len(self.bare)).reshape(rows, -1)
-        self._resample(start + step * np.arange(known), sigma)
+        omega = start + step * np.arange(math.ceil((top - start) / step) + NODES // 2 + 2)
+        arrays = {}
+        for name, function in self._marched.items():
+            arrays[name] = empty(len(omega) * len(self.bare)).reshape(len(omega), -1)
+            function.fill(omega[:known], arrays[name])
 
-        allowed = steps.ROUGHNESS_IN_CONTINUUM / settings.refine**4
-        rough = allowed if self.stretches else steps.ROUGHNESS_BELOW_BAND / settings.refine**4
+        phonon, gap_mode, electron = NO_PHONON, NO_GAP_MODE, self._electron(arrays)
+        if self.phonon:
+            phonon = self.phonon.to_solve(omega, known, step, depth, self.mesh)
+        elif self._main and self._main.phonon:
+            self._main.extend(omega[-1])
+            phonon = self._main.phonon.given(omega)
+        if self.magnons.gap:
+            gap_mode = self.magnons.gap_mode(step, depth, settings.eta, arrays["rest"])
+        noise, limits = np.zeros(len(omega)), self._limits(omega, known)
+        grid = known, complex(start, settings.eta), step, self._bare
+        count, too_rough = march(
+            arrays["sigma"],
+            noise,
+            *grid,
+            filters,
+            self.mesh.lattice,
+            limits,
+            phonon,
+            gap_mode,
+            electron,
+        )
+
+        stretch = Stretch(start, step, depth, energy, arrays["sigma"][:count])
+        for name, function in self._marched.items():
+            function.append(replace(stretch, rows=arrays[name][:count]))
+        if self.phonon:
+            self.phonon.keep(phonon, omega, stretch)
+        (clean,) = np.nonzero(
+            (noise[known:count] <= steps.noise_limits(settings)[0]) | limits.sharpest
+        )
+        if len(clean):
+            self._clean_to = max(energy, omega[known + clean[-1]] - NODES // 2 * step)
+        return omega[count - 1], too_rough
+
+    def _limits(self, omega: Floats, known: int) -> Limits:
+        step, rows = self._step, len(omega)
+        clean, rough = steps.noise_limits(self.settings)
+        watch = max(known, int(np.searchsorted(omega, self._floor)))
         # Doubling must leave a smooth history, and enough of the way to repay its filters.
-        patience = max(known, math.ceil((stay_fine_to - start) / step))
-        worthwhile = 2 * step <= self._coarsest * (1 + 1e-9) and rows > 3 * known
-        limits = Limits(math.inf if sharpest else rough, worthwhile * allowed / 2, patience)
-        lattice = mesh.to_sites, mesh.to_points, mesh.to_pure, mesh.to_mixed
-        z = complex(start, settings.eta)
-        rows, too_rough = march(sigma, known, z, step, self._bare, taps, lattice, limits)
-        self.stretches.append(Stretch(start, step, depth, energy, sigma[:rows]))
-        return start + (rows - 1) * step, too_rough
+        patience = max(known, int(np.searchsorted(omega, self._fine_to)))
+        worthwhile = 2 * step <= self._longest * (1 + 1e-9) and rows > 3 * known
+        smooth = worthwhile * rough / 2
+        below_band = self._fine_to == -math.inf and step == self._coarsest
+        if sharpest := step == self._finest:
+            rough = steps.unstable_noise(step, self.settings.eta)
+        elif below_band:
+            rough = clean
+        return Limits(watch, rough, smooth, patience, sharpest)
 
-    def _pieces(self, omega: Floats) -> Iterator[tuple[slice, Field, Integers, Field]]:
-        """For ascending energies: those that each stretch serves, its Σ, and their weights."""
-        ends = np.searchsorted(omega, [stretch.lowest for stretch in self.stretches] + [np.inf])
-        for stretch, low, high in zip(self.stretches, ends, ends[1:], strict=False):
-            if low < high:
-                places = (omega[low:high] - stretch.start) / stretch.step
-                firsts, shares = weights(places, 0, len(stretch.sigma) - 1, stretch.depth)
-                yield slice(low, high), stretch.sigma, firsts, shares
-
-    def _resample(self, omega: Floats, out: Field) -> None:
-        out[: np.searchsorted(omega, self.stretches[0].lowest if self.stretches else np.inf)] = 0
-        for part, sigma, firsts, shares in self._pieces(omega):
-            _resample(sigma, firsts, shares, out[part])
-
-    def at(self, omega: Floats, points: Integers) -> NDArray[np.complex64]:
-        """Σ at ascending energies for some of the mesh's points, with shape (points, energies)."""
-        result = np.empty((len(points), len(omega)), np.complex64)
-        for part, sigma, firsts, shares in self._pieces(omega):
-            _resample_points(sigma, firsts, shares, points, result[:, part])
-        return result
+    def _electron(self, arrays: dict[str, Field]) -> Electron:
+        if "dressing" not in arrays:
+            return _HOLON
+        g = gamma(self.mesh.cos)
+        over_gamma = g / np.maximum(g**2, _LEAST_GAMMA**2)
+        pairs = packed((1 + 1j) * g), packed((1 + 1j) * over_gamma)
+        return Electron(*pairs, arrays["incoherent"], arrays["dressing"])
 
     def dos(self, omega: Floats, final_eta: float) -> Floats:
-        """The mean of A(k, ω) over the mesh, at ascending energies."""
+        """The mean of the particle's A(k, ω) over the mesh, at ascending energies."""
         result = np.empty(len(omega))
-        share = (self.mesh.weight * (-1j / np.pi)).astype(np.complex64)
-        for part, sigma, firsts, shares in self._pieces(omega):
+        mesh = self._bare, packed((1 + 1j) * self.mesh.weight), 1 - self.magnons.flips
+        for part, n in self.sigma.pieces(omega):
+            rows = [function.stretches[n].rows for function in self.functions.values()]
+            weights = self.sigma.stretches[n].weights(omega[part])
             z = omega[part] + 1j * final_eta
-            _dos(sigma, firsts, shares, z, self._bare, share, result[part])
+            green = readout.mean_green((*rows, _NO_ROWS, _NO_ROWS)[:3], *weights, z, *mesh)
+            result[part] = -green.imag / np.pi
         return result
 
     def lowest_roots(self, points: Integers) -> Floats:
         """E, Z and −Im Σ at the lowest root of ω − ε − Re Σ for each point; NaN if above `top`."""
         result = np.full((3, len(points)), np.nan)
-        highs = [stretch.lowest for stretch in self.stretches[1:]] + [self.top]
-        for s, high in zip(self.stretches, highs, strict=True):
-            rows = math.floor((s.lowest - s.start) / s.step), math.ceil((high - s.start) / s.step)
-            _roots(s.sigma, s.start, s.step, s.depth, rows, self.bare, points, result)
+        for s, rows in self._served_rows():
+            readout.roots(s.rows, s.start, s.step, s.depth, rows, self.bare, points, result)
         return result
 
+    def lowest_root_anywhere(self) -> float:
+        """The least of those energies over the mesh, to within a step. It extends the march."""
+        bare, stride = (
+            np.where(self.mesh.weight > 0, self.bare, np.inf),
+            self.hamiltonian.magnon_top,
+        )
+        while True:
+            for s, (low, high) in self._served_rows():
+                row = readout.first_root_row(s.rows[: high + 1], s.start, s.step, low, bare)
+                if row <= high:
+                    return s.start + row * s.step
+            stride = max(1.5 * stride, 0.25)
+            self.extend(max(self.top, self.hamiltonian.bounds[0]) + stride)
 
-@kernel
-def _resample(sigma: Field, firsts: Integers, shares: Field, out: Field) -> None:
-    for n, first in enumerate(firsts):
-        mix_rows(sigma, first, shares[n], out[n])
+    def ground_state(self) -> float:
+        """With a phonon: the lowest real energy at which G has a pole, however little its weight.
 
+        Below it 1/G and every denominator of the phonon's fraction are negative.
+        """
+        assert self.phonon
+        (points,) = np.nonzero(self.mesh.weight)
+        low, high = self._floor, self.lowest_root_anywhere()
+        while high - low > 1e-6:
+            omega = np.array([(low + high) / 2])
+            magnons = (self.sigma.at(omega, points)[:, 0] - self.phonon.sigma(omega)).real
+            below = omega[0] < (self.bare[points] + magnons).min() + self.phonon.real_sigma(
+                omega[0]
+            )
+            low, high = (omega[0], high) if below else (low, omega[0])
+        return float(high)
 
-@kernel
-def _resample_points(
-    sigma: Field, firsts: Integers, shares: Field, points: Integers, out: Field
-) -> None:
-    for n, first in enumerate(firsts):
-        for i, point in enumerate(points):
-            total = base = np.complex128(sigma[first, point])  # spares Z the weights' rounding
-            for j in range(1, NODES):
-                total += shares[n, j] * (sigma[first + j, point] - base)
-            out[i, n] = total
-
-
-@kernel
-def _dos(
-    sigma: Field, firsts: Integers, shares: Field, z: Field, bare: Field, share: Field, out: Floats
-) -> None:
-    row = np.empty(sigma.shape[1], np.complex64)
-    for n, first in enumerate(firsts):
-        mix_rows(sigma, first, shares[n], row)
-        total = pairs(0, 0)
-        for p in range(0, len(row), LANES):
-            green = reciprocal(pairs(z[n].real, z[n].imag) - load(bare, p) - load(row, p))
-            total = total + green * load(share, p)
-        store(row, 0, total)
-        out[n] = row[:LANES].sum().imag
-
-
-@kernel
-def _roots(
-    sigma: Field,
-    start: float,
-    step: float,
-    depth: float,
-    rows: tuple[int, int],
-    bare: Floats,
-    points: Integers,
-    result: Floats,
-) -> None:
-    """Look for the roots not yet in `result` between two rows of one stretch."""
-    parts = 32
-    for i, point in enumerate(points):
-        if not np.isnan(result[0, i]):
-            continue
-        n = rows[0] + 1
-        while n <= rows[1] and start + n * step - bare[point] - sigma[n, point].real < 0:
-            n += 1
-        if n > rows[1]:
-            continue
-        # Cut the step that holds the root into parts, and one more part on each side.
-        places = n - 1 + np.arange(-1, parts + 2) / parts
-        firsts, shares = weights(places, 0, len(sigma) - 1, depth)
-        fine = np.empty((1, len(places)), np.complex128)
-        _resample_points(sigma, firsts, shares, points[i : i + 1], fine)
-        gap = start + places * step - bare[point] - fine[0].real
-        j = 2
-        while j <= parts and gap[j] < 0:
-            j += 1
-        x = gap[j - 1] / (gap[j - 1] - gap[j])
-        rise = (1 - x) * (gap[j] - gap[j - 2]) + x * (gap[j + 1] - gap[j - 1])
-        result[0, i] = start + (places[j - 1] + x / parts) * step
-        result[1, i] = 2 * step / parts / rise
-        result[2, i] = -((1 - x) * fine[0, j - 1].imag + x * fine[0, j].imag)
+    def _served_rows(self) -> list[tuple[Stretch, tuple[int, int]]]:
+        stretches = self.sigma.stretches
+        highs = [stretch.lowest for stretch in stretches[1:]] + [self.top]
+        return [
+            (s, (math.floor((s.lowest - s.start) / s.step), math.ceil((high - s.start) / s.step)))
+            for s, high in zip(stretches, highs, strict=True)
+        ]

@@ -1,4 +1,7 @@
-"""The choice of energy steps and of the starting energy. Energies are in units of t."""
+"""The choice of energy steps and of the starting energy. Energies are in units of t.
+
+Each function takes one Hamiltonian, or one whose fields are arrays.
+"""
 
 import math
 from dataclasses import replace
@@ -6,20 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from scba.hamiltonian import Hamiltonian
 from scba.settings import Settings
 
-# A longer step is kept while G's roughness, in the measure of `march`, stays below these. Errors
-# under the band move the quasiparticle's sharp peak, so they weigh more than those above it.
-ROUGHNESS_BELOW_BAND = 1e-3
-ROUGHNESS_IN_CONTINUUM = 2e-2
 COARSEST = 0.16
+_LEAST_INSTABILITY = 2e-2
 
 
-def finest_step(J: Any, settings: Settings) -> Any:
-    """The step where G is sharpest, for one J or an array of them."""
-    step = (
-        np.minimum(0.55 * settings.eta * _allowance(settings), coarsest_step(J)) / settings.refine
-    )
+def finest_step(hamiltonian: Hamiltonian, settings: Settings) -> Any:
+    """The step where G is sharpest."""
+    # Flat magnons, and a phonon, do not average the errors of Σ away.
+    averaging = (1 - hamiltonian.ising) ** 2 * (hamiltonian.phonon_coupling == 0)
+    resolving = (0.48 + 0.07 * averaging) * settings.eta * _allowance(settings) ** averaging
+    # Soft magnons look back by less than a few steps, where interpolating amplifies errors. The
+    # smaller J is, the more often an error passes through them.
+    stable = coarsest_step(hamiltonian, hamiltonian.magnon_stiffness**0.25)
+    phonon = np.where(hamiltonian.phonon_coupling, hamiltonian.phonon_energy, np.inf)
+    step = np.minimum(np.minimum(resolving, stable), phonon) / settings.refine
     # A step that divides the spacing of the results saves their interpolation.
     spacing = (settings.omega_max - settings.omega_min) / (settings.n_omega - 1)
     dividing = spacing / np.ceil(spacing / step - 1e-9)
@@ -42,9 +48,20 @@ def for_single_momenta(settings: Settings) -> Settings:
     return replace(settings, k_mesh=settings.q_mesh, refine=min(settings.refine * 4 / 3, 64))
 
 
-def coarsest_step(J: Any) -> Any:
-    """Above J/2, the march is unstable."""
-    return np.minimum(J / 2, COARSEST)
+def coarsest_step(hamiltonian: Hamiltonian, share: Any = 1.0) -> Any:
+    """A `share` of J/2, or of less where the magnons soften. Beyond that no march is stable."""
+    return np.minimum(np.minimum(share, 1) * hamiltonian.magnon_stiffness / 2, COARSEST)
+
+
+def longest_doubled_step(hamiltonian: Hamiltonian) -> Any:
+    """Inside the spectrum a long step must keep further from instability than below it."""
+    return coarsest_step(hamiltonian, 1.5 * hamiltonian.magnon_stiffness**0.25)
+
+
+def unstable_noise(step: float, eta: float) -> float:
+    """A noise that no spectrum can give: that of a single pole with all the weight."""
+    distances = np.hypot(np.arange(-4, 5), eta / step)
+    return max(20 * math.factorial(8) / 256 / step / distances.prod(), _LEAST_INSTABILITY)
 
 
 def pole_depth(step: float, sharpest: bool, settings: Settings) -> float:
@@ -52,15 +69,31 @@ def pole_depth(step: float, sharpest: bool, settings: Settings) -> float:
     return min(1.1 + 2 * settings.eta / step, 6.0) if sharpest else 6.0
 
 
-def spectrum_edges(tp: Any, tpp: Any) -> tuple[Any, Any]:
-    """Rough bounds on the hole's energy without its magnons' own: the bare band, widened by t."""
-    corners = 4 * np.abs(tp), 4 * tpp
-    lowest = np.minimum(corners[1] - corners[0], -corners[1])
-    highest = np.maximum(corners[1] + corners[0], -corners[1])
-    return -np.hypot(lowest, 4.0), np.hypot(highest, 4.0)
+def noise_limits(settings: Settings) -> tuple[float, float]:
+    """The noise that a long step may have before a sharp peak, and in the continuum.
+
+    An error in Σ moves a sharp peak by that much, so the peak's history must be clean.
+    """
+    width, gain = settings.final_eta, settings.refine**4
+    return min(0.03 * width, 1e-3) / gain, min(0.2 * width, 2e-2) / gain
 
 
-def starting_energy(tp: Any, tpp: Any, J: Any, settings: Settings) -> Any:
-    """Where the bare G is handed over. Its error fades with each magnon, 2J at a time."""
-    bottom = np.minimum(spectrum_edges(tp, tpp)[0] - 1, settings.omega_min)
-    return bottom - (4 * J + 0.5) * math.sqrt(settings.refine)
+def memory(hamiltonian: Hamiltonian, step: float) -> float:
+    """How far below a sharp peak the noise of a long step still matters."""
+    return 12 * step + 2 * hamiltonian.magnon_top
+
+
+def floor(hamiltonian: Hamiltonian, settings: Settings) -> Any:
+    """An energy that lies safely below both the spectrum and the window."""
+    # A few states of a coarse mesh repel each other more than a band's do.
+    margin = max(1, 16 / settings.q_mesh)
+    # The phonon's fraction looks down to 4g²/Ω below an energy, and needs F to be right there.
+    phonons = hamiltonian.phonon_coupling * (4 * hamiltonian.phonon_ratio + 8)
+    return np.minimum(hamiltonian.bounds[0] - margin - phonons, settings.omega_min)
+
+
+def starting_energy(hamiltonian: Hamiltonian, settings: Settings) -> Any:
+    """Where the bare G is handed over. Its error fades with each magnon."""
+    # Flat magnons do not smooth the step that Σ has there.
+    run_up = (2 + 3 * hamiltonian.ising) * hamiltonian.magnon_top + 0.5 + 3 * hamiltonian.ising
+    return floor(hamiltonian, settings) - run_up * math.sqrt(settings.refine)

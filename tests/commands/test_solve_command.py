@@ -71,7 +71,8 @@ def test_edcs_in_ev(run):
         ("-o nowhere/out.h5", "does not exist"),
         ("--dos same.csv --band same.csv", "already used"),
         ("--dos dos.csv --cut cut.png --cut-energy 99", "outside the window"),
-        ("--J 0", "J must be positive"),
+        ("--t 0 --unit eV", "t must be positive"),
+        ("--window 0 1 --window 1 2", "--window is given 2 times"),
     ],
 )
 def test_bad_input_writes_nothing(run, options, message):
@@ -81,8 +82,8 @@ def test_bad_input_writes_nothing(run, options, message):
 
 
 def test_the_summary_says_what_it_cannot_give(run):
-    output = run("--tp 5 --tpp 3 --J 0.1 --k-mesh 16 --n-omega 5").output
-    assert "no quasiparticle beside the minimum" in output and "nan" not in output
+    output = run("--tp 0.5 --tpp -0.5 --J 0.2 --k-mesh 64 --n-omega 5 --k S").output
+    assert "the band has faded" in output and not re.search(r"\bnan\b", output)
     assert "do not resolve the peaks" in output
 
 

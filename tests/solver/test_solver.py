@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scba
+from scba.solver.hole import Hole
 from scba.solver.kernels.interpolation import NODES, weights
 from scba.solver.mesh import mesh
 from scba.solver.self_energy import SelfEnergy
@@ -49,6 +50,14 @@ def test_the_authors_energies_and_dos():
     assert_allclose(result.qp_energy, [row["E"] for row in rows], atol=3e-4, rtol=0)
     dos = scba.spectra(AUTHORS["dos"]["params"]).dos[0]
     assert_allclose(dos[[0, -1]], AUTHORS["dos"]["values"], atol=1e-5, rtol=0)
+
+
+def test_the_authors_roots():
+    rows = AUTHORS["dispersion"]["rows"]
+    hole = Hole(scba.Hamiltonian(*AUTHORS["dispersion"]["params"]), scba.Settings(final_eta=0.01))
+    energy, weight, _ = hole.lowest_roots(np.array([row["k_over_pi"] for row in rows]), 6)
+    assert_allclose(energy, [row["E"] for row in rows], atol=3e-4, rtol=0)
+    assert_allclose(weight, [row["Z"] for row in rows], atol=1e-2, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -126,9 +135,9 @@ def test_a_point_does_not_depend_on_its_company():
 
 
 def test_long_steps_spare_most_of_the_work():
-    solved = SelfEnergy(np.array(CUPRATE), mesh(128, (0.0, 0.0)), scba.Settings(), 6)
-    uniform = (6 - solved.stretches[0].lowest) / min(s.step for s in solved.stretches)
-    assert sum(len(s.sigma) for s in solved.stretches) < 0.7 * uniform
+    solved = SelfEnergy(scba.Hamiltonian(*CUPRATE), mesh(128, (0.0, 0.0)), scba.Settings(), 6)
+    uniform = (6 - solved.sigma.stretches[0].lowest) / min(s.step for s in solved.sigma.stretches)
+    assert sum(len(s.rows) for s in solved.sigma.stretches) < 0.7 * uniform
 
 
 def test_interpolation_beats_a_polynomial_on_a_retarded_pole():

@@ -9,11 +9,9 @@ import math
 
 import numpy as np
 
-from scba.solver.mesh import Floats, Integers
 from scba.support.jit import kernel
 
-from .simd import LANES, combine, load, pairs, store
-from .transforms import Field
+from .simd import LANES, Field, Floats, Integers, combine, load, pairs, store
 
 NODES = 8
 
@@ -67,3 +65,38 @@ def mix_rows(rows: Field, first: int, weight: Field, out: Field) -> None:
             by_real = by_real + value * pairs(weight[j].real, weight[j].real)
             by_imag = by_imag + value * pairs(weight[j].imag, weight[j].imag)
         store(out, p, combine(by_real, by_imag))
+
+
+@kernel
+def resample_rows(rows: Field, firsts: Integers, shares: Field, out: Field) -> None:
+    """Interpolate whole rows, whose length is a multiple of `LANES`."""
+    for n, first in enumerate(firsts):
+        mix_rows(rows, first, shares[n], out[n])
+
+
+@kernel
+def mix_column(rows: Field, first: int, weight: Field, column: int) -> complex:
+    """``Σ_j weight[j] · rows[first + j, column]``, spared the rounding of the weights' sum."""
+    total = base = np.complex128(rows[first, column])
+    for j in range(1, NODES):
+        total += weight[j] * (rows[first + j, column] - base)
+    return total
+
+
+@kernel
+def resample_columns(
+    rows: Field, firsts: Integers, shares: Field, columns: Integers, out: Field
+) -> None:
+    """Interpolate some columns at the same places; `out` is (columns, places)."""
+    for n, first in enumerate(firsts):
+        for i, column in enumerate(columns):
+            out[i, n] = mix_column(rows, first, shares[n], column)
+
+
+@kernel
+def resample_each(rows: Field, firsts: Integers, shares: Field, columns: Integers) -> Field:
+    """Interpolate one column at each place."""
+    out = np.empty(len(columns), np.complex64)
+    for n, first in enumerate(firsts):
+        out[n] = mix_column(rows, first, shares[n], columns[n])
+    return out

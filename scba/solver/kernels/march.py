@@ -4,175 +4,113 @@ With G₀ = G, G₁ = γG and G₂ = γ²G in real space, the self-energy at ste
 
     S_a(r, n) = Σ_m F_a(r, m) G_a(r, n − m)            Σ = S₂ + γ (S₁ + γ S₀)
 
-where the filters F_a hold the magnons (see `magnons`). The three fields lie one after another in
-one flat array. The history is too large for the cache, so one pass over it serves `BLOCK` steps,
-and the few terms from inside the block are added step by step.
+where the filters F_a hold the magnons. `ladders` adds the phonon and the magnon at q = 0.
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
-from scba.solver.mesh import Stencil, Transform
 from scba.support.jit import kernel
 
-from .simd import LANES, combine, empty, imags, load, pairs, reals, reciprocal, store, zeros
-from .transforms import Field, add_hop, scratch_for, transform
-
-BLOCK = 8
-# The eighth difference, scaled so that it passes the fastest oscillation of a grid unchanged.
-_DIFFERENCE = np.array([1, -8, 28, -56, 70, -56, 28, -8, 1], np.float32) / 256
-WATCHED = 2 * len(_DIFFERENCE) + BLOCK  # steps of history that `_roughness` may read
-
-
-class Filters(NamedTuple):
-    """F(r, m), laid out for both passes."""
-
-    near: Field  # (BLOCK, 3 * field): the first taps
-    far: Field  # (3 * field / LANES, taps + BLOCK, LANES): all taps, then zeros
-    power: Field  # (field): how much of the mean square of Σ a unit of noise in G(r) gives
-    first: int  # the first tap that is not zero
-    last: int
+from .filters import (
+    BLOCK,
+    DIFFERENCE,
+    WATCHED,
+    Filters,
+    roughness,
+    sum_history,
+    sum_recent,
+    workspace,
+)
+from .ladders import GapMode, Phonon, add_gap_mode, add_phonon, note_bath
+from .simd import LANES, Field, Floats, load, pairs, reciprocal, store, zeros
+from .transforms import Lattice, add_hop, scratch_for, to_row, transform
 
 
 class Limits(NamedTuple):
     """When a march ends early, to go on with another step."""
 
-    rough: float  # it stops once `_roughness` exceeds this
+    watch: int  # from this row on,
+    rough: float  # it stops once the noise exceeds this,
     smooth: float  # or once that of every other step has stayed below this
     patience: int  # for this many steps
+    sharpest: bool  # noise then means instability, which lasts: one look at G in a block will do
 
 
-class Workspace(NamedTuple):
-    history: Field  # (3 * field / LANES, slots, LANES): a ring, newest first
-    recent: Field  # (BLOCK, 3, field): G₀, G₁ and G₂ of this block
-    sums: Field  # (BLOCK, 3, field): S₀, S₁ and S₂ of this block
-    blocks: Field  # (2 * block + LANES): P + Q, then P − Q
+class Electron(NamedTuple):
+    """The two functions in G_e = S + (√(1 − ⟨v²⟩) + T)² G. Both are empty for the holon."""
 
-
-@kernel
-def _workspace(filters: Filters, points: int) -> Workspace:
-    vectors, field = len(filters.far), len(filters.power)
-    slots = max(filters.last, WATCHED) | 1  # an odd stride spreads over the cache's sets
-    return Workspace(
-        empty(vectors * slots * LANES).reshape(vectors, slots, LANES),
-        zeros(BLOCK * 3 * field).reshape(BLOCK, 3, field),
-        empty(BLOCK * 3 * field).reshape(BLOCK, 3, field),
-        zeros(points + LANES),
-    )
-
-
-@kernel
-def _sum_history(filters: Filters, work: Workspace, step: int, reach: int) -> None:
-    """File the last block in the history, and sum the `reach` steps before `step` for the next."""
-    far, history, recent, sums = filters.far, work.history, work.recent, work.sums
-    vectors, slots, taps = history.shape[0], history.shape[1], far.shape[1]
-    stride = vectors * LANES
-    newest = -step % slots
-    for v in range(vectors):
-        ring = v * slots * LANES
-        for age in range(BLOCK):
-            value = load(recent, (BLOCK - 1 - age) * stride + v * LANES)
-            store(history, ring + (newest + age) % slots * LANES, value)
-        for j in range(0, BLOCK, 4):
-            r0 = r1 = r2 = r3 = i0 = i1 = i2 = i3 = pairs(0, 0)
-            young = max(1, filters.first - j - 3)
-            slot = (newest + young - 1) % slots
-            at = (v * taps + j) * LANES
-            f1, f2 = load(far, at + young * LANES), load(far, at + (young + 1) * LANES)
-            f3 = load(far, at + (young + 2) * LANES)
-            for age in range(young, reach - j + 1):
-                f0, f1, f2, f3 = f1, f2, f3, load(far, at + (age + 3) * LANES)
-                g = load(history, ring + slot * LANES)
-                real, imag = reals(g), imags(g)
-                r0, r1, r2, r3 = r0 + f0 * real, r1 + f1 * real, r2 + f2 * real, r3 + f3 * real
-                i0, i1, i2, i3 = i0 + f0 * imag, i1 + f1 * imag, i2 + f2 * imag, i3 + f3 * imag
-                slot = 0 if slot + 1 == slots else slot + 1
-            at = j * stride + v * LANES
-            store(sums, at, combine(r0, i0))
-            store(sums, at + stride, combine(r1, i1))
-            store(sums, at + 2 * stride, combine(r2, i2))
-            store(sums, at + 3 * stride, combine(r3, i3))
-
-
-@kernel
-def _sum_recent(filters: Filters, work: Workspace, j: int) -> None:
-    """Add the terms from the earlier steps of this block to step `j` of it."""
-    near, recent, sums = filters.near, work.recent, work.sums
-    stride = near.shape[1]
-    if j < filters.first:
-        return
-    for site in range(0, stride, LANES):
-        by_real, by_imag = load(sums, j * stride + site), pairs(0, 0)
-        for m in range(filters.first, min(j, filters.last) + 1):
-            f, g = load(near, m * stride + site), load(recent, (j - m) * stride + site)
-            by_real, by_imag = by_real + f * reals(g), by_imag + f * imags(g)
-        store(sums, j * stride + site, combine(by_real, by_imag))
-
-
-@kernel
-def _roughness(filters: Filters, work: Workspace, step: int, stride: int) -> float:
-    """The noise in Σ that interpolating G gives, just before `step`, at every `stride`th step."""
-    history = work.history
-    slots = history.shape[1]
-    squares = pairs(0, 0)
-    newest = -step % slots
-    for site in range(0, len(filters.power), LANES):
-        difference, slot = pairs(0, 0), newest
-        for c in _DIFFERENCE:
-            difference = difference + pairs(c, c) * load(history, site * slots + slot * LANES)
-            slot = slot + stride - slots if slot + stride >= slots else slot + stride
-        squares = squares + difference * difference * load(filters.power, site)
-    store(work.blocks, 0, squares)
-    total = work.blocks[:LANES].sum()
-    return np.sqrt(total.real + total.imag)
+    gamma: Field  # (points): γ, as pairs
+    over_gamma: Field
+    incoherent: Field  # (rows, points): S
+    dressing: Field  # (rows, points): T
 
 
 @kernel
 def march(
     sigma: Field,
+    noise: Floats,
     known: int,
     start: complex,
     step: float,
     bare: Field,
     filters: Filters,
-    lattice: tuple[Transform, Transform, Stencil, Stencil],
+    lattice: Lattice,
     limits: Limits,
+    phonon: Phonon,
+    gap_mode: GapMode,
+    electron: Electron,
 ) -> tuple[int, bool]:
     """Fill the rows of Σ(start + n·step, k), given the first `known` (a multiple of `BLOCK`).
 
-    `bare` is ε_k. Returns the number of rows filled, and whether the last ones are too rough.
+    `bare` is ε_k, and `noise` gets the error that interpolating adds to Σ at each watched row.
+    Returns the number of rows filled, and whether the last ones are too rough.
     """
     to_sites, to_points, to_pure, to_mixed = lattice
-    points, field = sigma.shape[1], len(filters.power)
-    work = _workspace(filters, points)
-    blocks, scratch = work.blocks, scratch_for(to_sites)
+    (rows, points), field = sigma.shape, len(filters.power)
+    work = workspace(filters, points)
+    blocks, scratch, spare = work.blocks, scratch_for(to_sites), zeros(points)
     nothing, mixed, pure = zeros(field), zeros(field), zeros(field)
     half = points // 2
     smooth_since = WATCHED
-    for n in range(len(sigma)):
+    for n in range(rows + BLOCK):
         j = n % BLOCK
         if j == 0:
-            _sum_history(filters, work, n, filters.last if n >= known else 0)
-        if j == 0 and n >= WATCHED:
-            if limits.rough < np.inf and n > known + BLOCK:
-                for end in range(n - BLOCK + 1, n + 1):
-                    if _roughness(filters, work, end, 1) > limits.rough:
-                        return end, True
-            if limits.smooth == 0 or not _roughness(filters, work, n, 2) < limits.smooth:
-                smooth_since = n
-            if n > known + BLOCK and n - smooth_since >= limits.patience:
-                return n, False
+            sum_history(filters, work, n, filters.last if known <= n < rows else 0)
+            for row in range(
+                max(n - (1 if limits.sharpest else BLOCK), limits.watch), min(n, rows)
+            ):
+                noise[row] = roughness(filters, work, row + 1, 1)
+                if not limits.sharpest:
+                    noise[row] += _phonon_noise(phonon, row + 1, 1)
+                if not noise[row] <= limits.rough:
+                    return row + 1, True
+            if n >= rows:
+                break
+            if limits.smooth > 0 and n >= WATCHED:
+                if not roughness(filters, work, n, 2) + _phonon_noise(phonon, n, 2) < limits.smooth:
+                    smooth_since = n
+                if n > known + BLOCK and n - smooth_since >= limits.patience:
+                    return n, False
+        if n >= rows:
+            continue
+        energy = start + n * step
         if n >= known:
-            _sum_recent(filters, work, j)
+            sum_recent(filters, work, j)
             add_hop(to_mixed, work.sums[j, 0], work.sums[j, 1], mixed)
             add_hop(to_pure, mixed, work.sums[j, 2], pure)
-            transform(to_points, pure, blocks, scratch)
-            for p in range(0, half, LANES):
-                even, odd = load(blocks, p), load(blocks, half + p)
-                store(sigma, n * points + p, even + odd)
-                store(sigma, n * points + half + p, even - odd)
-        z = pairs(start.real + n * step, start.imag)
+            to_row(to_points, pure, sigma[n], blocks, scratch)
+            if len(electron.dressing):
+                add_hop(to_pure, mixed, nothing, pure)
+                to_row(to_points, pure, electron.dressing[n], blocks, scratch)
+                to_row(to_points, work.sums[j, 0], electron.incoherent[n], blocks, scratch)
+                _dress(electron, n)
+            if len(phonon.sigma):
+                add_phonon(phonon, n, sigma[n])
+            if len(gap_mode.rest):
+                add_gap_mode(gap_mode, sigma, n, energy, bare, blocks, spare)
+            if len(phonon.firsts):
+                note_bath(phonon, n, energy, bare, sigma[n], spare)
+        z = pairs(energy.real, energy.imag)
         for p in range(0, half, LANES):
             g_p = reciprocal(z - load(bare, p) - load(sigma, n * points + p))
             g_q = reciprocal(z - load(bare, half + p) - load(sigma, n * points + half + p))
@@ -181,4 +119,28 @@ def march(
         transform(to_sites, blocks, work.recent[j, 0], scratch)
         add_hop(to_mixed, work.recent[j, 0], nothing, work.recent[j, 1])
         add_hop(to_pure, work.recent[j, 1], nothing, work.recent[j, 2])
-    return len(sigma), False
+    return rows, False
+
+
+@kernel
+def _dress(electron: Electron, n: int) -> None:
+    """Turn S₀ and γ(S₁ + γS₀), which hold a factor of 16, into S and T = 4γS₀ + 2S₁."""
+    at = n * len(electron.gamma)
+    for p in range(0, len(electron.gamma), LANES):
+        s, mixed = load(electron.incoherent, at + p), load(electron.dressing, at + p)
+        t = mixed * load(electron.over_gamma, p) + s * load(electron.gamma, p)
+        store(electron.incoherent, at + p, s * pairs(1 / 16, 1 / 16))
+        store(electron.dressing, at + p, t * pairs(1 / 8, 1 / 8))
+
+
+@kernel
+def _phonon_noise(phonon: Phonon, end: int, stride: int) -> float:
+    """The noise just before row `end` from F and Σ_ph, which can have poles where G is smooth."""
+    of_sigma = of_bath = 0j
+    for age, c in enumerate(DIFFERENCE):
+        row = end - 1 - age * stride
+        if len(phonon.sigma):
+            of_sigma += c * phonon.sigma[row]
+        if len(phonon.firsts):
+            of_bath += c * phonon.bath[len(phonon.bath) - len(phonon.sigma) + row]
+    return abs(of_sigma) + min(phonon.g2, 1) * abs(of_bath)

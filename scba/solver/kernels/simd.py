@@ -20,6 +20,11 @@ from scba.support.jit import kernel
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
+Field = NDArray[np.complex64]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Indices = NDArray[np.uint64]  # Numba reads these without a test for negative values
+
 LANES = 8 if "+avx512f" in _FEATURES else 4
 
 _FLOATS = ir.VectorType(ir.FloatType(), 2 * LANES)
@@ -50,6 +55,13 @@ def empty(size: int) -> NDArray[np.complex64]:
     space = np.empty(size + 8, np.complex64)
     start = -np.int64(space.ctypes.data) % 64 // 8
     return space[start : start + size]
+
+
+def packed(values: NDArray[Any]) -> Field:
+    """Copy a row of numbers to where `load` reads them fastest."""
+    result = empty(len(values))
+    result[:] = values
+    return result
 
 
 @kernel
@@ -158,6 +170,12 @@ _define(operator.truediv, "fdiv")
 def combine(by_real: Any, by_imag: Any) -> Any:
     """Finish complex products a·b from the sums of ``a * reals(b)`` and ``a * imags(b)``."""
     return by_real + swapped(by_imag) * pairs(-1, 1)
+
+
+@kernel
+def times(a: Any, b: Any) -> Any:
+    """The complex product."""
+    return combine(a * reals(b), a * imags(b))
 
 
 @kernel

@@ -1,14 +1,75 @@
 """Kernels that move one packed field between momenta and sites, and multiply it by γ."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from scba.solver.mesh import TILE_ROWS, Stencil, Transform
 from scba.support.jit import kernel
 
-from .simd import LANES, broadcast, load, pairs, store, zeros
+from .simd import (
+    LANES,
+    Field,
+    Floats,
+    Indices,
+    Integers,
+    broadcast,
+    load,
+    padded,
+    pairs,
+    store,
+    zeros,
+)
 
-Field = NDArray[np.complex64]
+TILE_ROWS = 4
+Rows = tuple[Integers, Integers]  # where each packed row starts, and its length
+
+
+class Transform(NamedTuple):
+    """``target = left · (weight * source) · right`` for each of two blocks."""
+
+    source_rows: Integers  # (2, rows): where each packed row starts
+    source_lengths: Integers  # (2, rows)
+    target_rows: Integers
+    target_lengths: Integers
+    weight: Field  # real numbers, each doubled into a (re, im) pair
+    left: Field
+    right: Field
+    triangular: bool
+
+    @classmethod
+    def blank(cls, rows: int, triangular: bool) -> "Transform":
+        """Return a transform of zeros, for matrices of up to `rows` rows and columns."""
+        a, b, c, d = np.zeros((4, 2, rows), np.int64)
+        weight, left, right = zeros(6 * rows * padded(rows)).reshape(3, 2, rows, -1)
+        return cls(a, b, c, d, weight, left, right, triangular)
+
+    def fill(self, block: int, source: Rows, target: Rows, *matrices: Floats) -> None:
+        """Set one block: where its rows lie, and its weight, left and right matrices."""
+        tables = self.source_rows, self.source_lengths, self.target_rows, self.target_lengths
+        for table, values in zip(tables, (*source, *target), strict=True):
+            table[block, : len(values)] = values
+        for matrices_of_blocks, matrix in zip(
+            (self.weight, self.left, self.right), matrices, strict=True
+        ):
+            matrices_of_blocks[block, : len(matrix), : matrix.shape[1]] = (1 + 1j) * matrix
+
+
+class Stencil(NamedTuple):
+    """Multiplication by γ in real space: the mean of four neighbours."""
+
+    runs: Integers  # (rows, 6): start, length, and where the four runs of neighbours start
+    edges: Indices  # (edge sites, 5): the site and its four neighbours
+    edge_weights: NDArray[np.float32]  # (edge sites, 4)
+
+
+class Lattice(NamedTuple):
+    """The ways from momenta to the pure sites and back, and between the two sublattices."""
+
+    to_sites: Transform
+    to_points: Transform
+    to_pure: Stencil
+    to_mixed: Stencil
 
 
 @kernel
@@ -88,6 +149,17 @@ def transform(plan: Transform, source: Field, target: Field, scratch: Field) -> 
             else:
                 for j in range(new_columns):
                     packed[j] = full[i, j]
+
+
+@kernel
+def to_row(plan: Transform, source: Field, row: Field, blocks: Field, scratch: Field) -> None:
+    """Take a field on the pure sites to its values P and Q at the points."""
+    transform(plan, source, blocks, scratch)
+    half = len(row) // 2
+    for p in range(0, half, LANES):
+        even, odd = load(blocks, p), load(blocks, half + p)
+        store(row, p, even + odd)
+        store(row, half + p, even - odd)
 
 
 @kernel
