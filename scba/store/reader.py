@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from scba.design import Box
 from scba.errors import InputError
 from scba.hamiltonian import PAPERS
-from scba.results import Spectra
+from scba.results import BAND, Spectra
 from scba.settings import Settings
 from scba.support.hdf5 import DAMAGE, STORE_FORMAT, plain, read_hdf5
 from scba.support.hdf5 import SOLVER as SOLVER
@@ -28,7 +28,6 @@ from scba.support.resources import require_memory
 
 from . import damage
 
-BAND: tuple[str, ...] = ()
 FORMAT_VERSION = 2
 QUASIPARTICLE = ("qp_energy", "qp_weight", "qp_damping")
 BLOCK_BYTES = 2**23
@@ -107,7 +106,10 @@ class Store:
         names = ["params", "dos", *QUASIPARTICLE, *(name for name in BAND if name in self.results)]
         arrays: dict[str, Any] = self.columns(names + ["spectral_function"] * bool(len(k)), chosen)
         arrays.setdefault("spectral_function", np.empty((len(chosen), 0, len(self.omega)), "f4"))
-        return Spectra(omega=self.omega, k=k, names=self.names, fixed=self.fixed, **arrays)
+        band = {name: arrays.pop(name) for name in BAND if name in arrays}
+        return Spectra(
+            omega=self.omega, k=k, names=self.names, fixed=self.fixed, band=band, **arrays
+        )
 
     def columns(self, names: list[str], rows: ArrayLike | None = None) -> dict[str, NDArray]:
         """Return ``params`` or any `results` by name, for the same rows as `read` and as safely."""

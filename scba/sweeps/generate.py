@@ -13,11 +13,13 @@ from scba.design import Design, as_design
 from scba.errors import InputError
 from scba.hamiltonian import PAPERS, PARAMETERS, Hamiltonian
 from scba.momenta import as_momenta
+from scba.points import Points
+from scba.results import BAND
 from scba.settings import Settings
 from scba.solver import batch
 from scba.solver.cost import estimate
 from scba.store.damage import name_rows
-from scba.store.reader import BAND, QUASIPARTICLE, Store, open_store
+from scba.store.reader import QUASIPARTICLE, Store, open_store
 from scba.store.writer import Layout, RowFile, create
 from scba.support.lock import sole_writer
 from scba.support.outputs import PathLike, check_writable, replacing, require_disk
@@ -113,12 +115,12 @@ def solve_batch(
     **names: Any,
 ) -> dict[str, NDArray]:
     """Return the arrays that a store keeps for these rows. `names` are as for `Points`."""
-    spectra = batch.spectra(params, settings, k)
+    spectra = batch.spectra(Points(params, **{"names": PAPERS} | names), settings, k, band=band)
     finite = np.isfinite(spectra.dos).all(axis=1)
     if (bad := ~(finite & np.isfinite(spectra.spectral_function).all(axis=(1, 2)))).any():
         raise FloatingPointError(f"the spectrum at {params[bad][0].tolist()} is not finite")
     results = ("dos", "spectral_function", *QUASIPARTICLE)
-    return {name: getattr(spectra, name) for name in results}
+    return {name: getattr(spectra, name) for name in results} | dict(spectra.band)
 
 
 def _layout(points: Any, settings: Settings, k: ArrayLike | None, band: bool) -> Layout:
@@ -128,8 +130,6 @@ def _layout(points: Any, settings: Settings, k: ArrayLike | None, band: bool) ->
             f"a sweep's parameters are {', '.join(PAPERS)}, and then any of "
             f"{', '.join(list(PARAMETERS)[3:])}; got {', '.join([*design.names, *design.fixed])}"
         )
-    if band or design.fixed or design.names != PAPERS or settings.particle != "holon":
-        raise InputError("a sweep cannot solve further terms, the electron or the band yet")
     if design.box:
         _check_ranges(design.box.ranges)
     extra: dict[str, tuple[str, ...]] = dict.fromkeys(BAND if band else (), ())
@@ -190,7 +190,7 @@ def _plan(path: Path, layout: Layout, settings: Settings) -> tuple[Plan, Store |
             f"one row of {len(layout.k):,} momenta and {len(layout.omega):,} energies is larger "
             f"than the limit of {COMMIT_BYTES // 2**20} MiB; use fewer of either"
         )
-    design, size = layout.design, len(layout.design)
+    design, size, band = layout.design, len(layout.design), bool(layout.extra)
     old, damaged = examine(path, layout) if path.exists() else (None, np.empty(0, np.intp))
     if old is None or old.size < size:
         require_disk(path, layout.file_bytes)
@@ -198,7 +198,9 @@ def _plan(path: Path, layout: Layout, settings: Settings) -> tuple[Plan, Store |
     seconds = memory = 0.0
     for start, params in design.numbered_chunks():
         try:
-            cost = estimate(params, settings, layout.k)
+            cost = estimate(
+                Points(params, design.names, design.fixed), settings, layout.k, band=band
+            )
         except InputError as error:
             skipped = f"after the first {start:,} points, " if start else ""
             raise InputError(f"{skipped}{error}") from None

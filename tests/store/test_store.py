@@ -56,6 +56,21 @@ def test_the_version_1_fixture_resumes(tmp_path):
     assert scba.generate(path, scba.sample(6), settings, [(0.5, 0.5)]).done.all()
 
 
+def test_the_version_2_fixture_opens_and_resumes(tmp_path):
+    """Made by scba-generate with these settings and points, with row 2 then unmarked."""
+    shutil.copy(FIXTURE.with_name("store_v2.h5"), path := tmp_path / "old.h5")
+    settings = scba.preset("lorentzian", k_mesh=8, n_omega=41, particle="electron")
+    box = scba.Box(Jp=(0, 0.02), three_site=(1, 1))
+    store = scba.open_store(path)
+    assert (store.settings, store.box, store.rows.tolist()) == (settings, box, [0, 1, 3])
+    stored = store.read()
+    solved = scba.spectra(scba.Points(stored.params, stored.names, stored.fixed), settings, store.k)
+    np.testing.assert_allclose(stored.spectral_function, solved.spectral_function, atol=0.01)
+    assert (stored.band["bandwidth"] > 0).all()
+    design = scba.sample(4, box=box)
+    assert scba.generate(path, design, settings, [(0.5, 0.5)], band=True).done.all()
+
+
 def test_xarray_sees_named_dimensions():
     with xr.open_dataset(FIXTURE, engine="h5netcdf") as data:
         assert data.spectral_function.dims == ("point", "momentum", "omega")

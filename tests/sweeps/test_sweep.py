@@ -12,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 import scba
+from scba.results import BAND
 from scba.support.lock import sole_writer
 from scba.sweeps import dispatch
 from scba_cli.generate import main
@@ -59,7 +60,7 @@ def test_a_resume_solves_only_the_missing_rows_while_a_reader_is_open(path, monk
     monkeypatch.setattr(dispatch, "_MASK_ROWS", 8)
     monkeypatch.setattr(
         "scba.solver.batch.spectra",
-        lambda p, *a, **kw: solved.extend(p) or spectra(p, *a, **kw),
+        lambda p, *a, **kw: solved.extend(p.values) or spectra(p, *a, **kw),
     )
     with h5py.File(path):
         store = scba.generate(path, DESIGN, SETTINGS, K)
@@ -212,6 +213,11 @@ def test_a_dry_run_writes_nothing_and_knows_the_size(command, tmp_path, path):
     [
         ("--tp nan 1", "range of tp"),
         ("--J 0 1", "J must be positive"),
+        ("--sobol 2 --ising 0 1.001", "at most 1"),
+        ("--sobol 64 --Jp 0 0.5", "unstable"),
+        ("--sobol 4 --phonon-coupling 0 1", "needs a phonon_energy"),
+        ("--Jp 0 0.01 --ising 0 1", "--sobol"),
+        ("--points bad.csv --three-site 0 1", "--three-site cannot be used"),
         ("--eta nan", "eta must be positive"),
         ("--k nan,0", "finite"),
         ("--k-mesh 15", "even number"),
@@ -257,3 +263,26 @@ def test_a_grown_store_equals_one_made_whole_wherever_it_was_stopped(path, monke
             scba.generate(path, design(12), SETTINGS, K)
         assert scba.plan(path, design(12), SETTINGS, K).done >= 5
         assert scba.generate(path, design(12), SETTINGS, K).path.read_bytes() == whole
+
+
+def test_further_terms_the_particle_and_the_band_reach_the_solver_and_the_store(command, path):
+    line = "--preset lorentzian --k-mesh 8 --n-omega 41 --sobol 3 --Jp 0 0.02 --k 0.5,0.5"
+    options = {"--three-site 1 1": "fixed", "--particle electron": "particle", "--band": "band"}
+    result = command(" ".join([line, *options]))
+    assert result.exit_code == 0 and "the electron, with a Lorentzian" in result.output
+    stored = scba.open_store(path).read()
+    assert (stored.names, stored.fixed) == (("tp", "tpp", "J", "Jp"), {"three_site": 1})
+    named = dict(zip(stored.names, stored.params.T, strict=True), three_site=1)
+    solved = scba.spectra(named, SETTINGS.updated(particle="electron"), K[:1], band=True)
+    for name in RESULTS:
+        np.testing.assert_array_equal(getattr(stored, name), getattr(solved, name))
+    assert tuple(stored.band) == BAND
+    np.testing.assert_equal(dict(stored.band), dict(solved.band))
+    for option, difference in options.items():
+        result = command(" ".join([line, *options.keys() - {option}]))
+        assert result.exit_code == 1 and f"\n  {difference}: " in result.output
+
+
+def test_a_sweep_refuses_parameters_that_are_not_the_hamiltonians(path):
+    with pytest.raises(scba.InputError, match="a sweep's parameters are.*got Jq"):
+        scba.generate(path, scba.grid(2, scba.Box(Jq=(0, 1))))
