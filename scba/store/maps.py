@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from numpy.typing import NDArray
 
 from scba.errors import InputError
@@ -69,17 +70,20 @@ def plot_quantities(
         )
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
     rows = -(-len(shown) // columns)
-    figure = Figure((4.6 * columns, 3.7 * rows + 0.3), layout="constrained")
+    figure = Figure((4.6 * columns, 3.7 * rows + 0.3), layout=ConstrainedLayoutEngine(wspace=0.06))
     for n, name in enumerate(shown, 1):
         panel = figure.add_subplot(rows, columns, n)
         bound = (
             values["band_faded"] == 1 if name == "bandwidth" and "band_faded" in values else None
         )
+        # A mass diverges wherever the minimum changes its place.
+        scale = "log" if name.startswith("band_mass") and _is_positive(values[name]) else "linear"
         if len(axes) == 2:
-            _draw_map(panel, params, axes, values[name], _LABELS.get(name, name), bound)
+            image = _draw_map(panel, params, axes, values[name], scale, bound)
+            figure.colorbar(image, ax=panel, label=_LABELS.get(name, name))
         else:
             _draw_curve(panel, params, axes[0], others, values[name], bound)
-            panel.set_ylabel(_LABELS.get(name, name))
+            panel.set(ylabel=_LABELS.get(name, name), yscale=scale)
         panel.set_xlabel(parameter_label(axes[0]))
         if panel.get_legend_handles_labels()[0]:
             place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2}
@@ -118,6 +122,11 @@ def _slice(store: Store, shown: list[str], where: Mapping[str, float]) -> tuple[
     return {n: c[keep] for n, c in params.items()}, {n: c[keep] for n, c in values.items()}
 
 
+def _is_positive(values: NDArray) -> bool:
+    finite = values[np.isfinite(values)]
+    return bool(len(finite) and finite.min() > 0)
+
+
 def _repeats(x: NDArray, y: NDArray) -> bool:
     return len(np.unique(x + 1j * y)) < len(x)
 
@@ -142,8 +151,8 @@ def _draw_curve(
 
 
 def _draw_map(
-    panel: Axes, params: Columns, axes: list[str], z: NDArray, label: str, bound: NDArray | None
-) -> None:
+    panel: Axes, params: Columns, axes: list[str], z: NDArray, scale: str, bound: NDArray | None
+) -> Any:
     x, y = (params[name] for name in axes)
     (xs, column), (ys, row) = (np.unique(values, return_inverse=True) for values in (x, y))
     defined, size = np.isfinite(z), np.clip(25_000 / len(z), 2, 60)
@@ -151,14 +160,14 @@ def _draw_map(
         cells = np.full((2, len(ys), len(xs)), np.nan)
         cells[:, row, column] = np.where(defined, z, np.nan), np.where(defined, np.nan, 0)
         panel.pcolormesh(xs, ys, cells[1], cmap=ListedColormap([_UNDEFINED]), rasterized=True)
-        image: Any = panel.pcolormesh(xs, ys, cells[0], rasterized=True)
+        image: Any = panel.pcolormesh(xs, ys, cells[0], norm=scale, rasterized=True)
     else:
         panel.scatter(x[~defined], y[~defined], size, _UNDEFINED, linewidths=0, rasterized=True)
-        image = panel.scatter(x, y, size, z, linewidths=0, rasterized=True)
+        image = panel.scatter(x, y, size, z, norm=scale, linewidths=0, rasterized=True)
     if not defined.all():
         panel.plot([], [], "s", color=_UNDEFINED, label="undefined")
     if bound is not None and bound.any():
         style: dict[str, Any] = {"edgecolors": "w", "linewidths": size / 150, "rasterized": True}
         panel.scatter(x[bound], y[bound], size / 5, "k", label="a lower bound", **style)
-    panel.figure.colorbar(image, ax=panel, label=label)
     panel.set_ylabel(parameter_label(axes[1]))
+    return image
