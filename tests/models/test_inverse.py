@@ -88,6 +88,18 @@ def test_the_scan_finds_t_from_the_curve_alone(store, t):
     assert scan.misfit.min() < 0.05 * np.median(scan.misfit)
 
 
+def test_the_scan_solves_the_hamiltonian_that_the_model_was_trained_on():
+    box = scba.Box((-0.3, -0.1), (0.1, 0.3), (0.3, 0.5), Jp=(0, 0.02), ising=(0.5, 0.5))
+    solved = scba.spectra(scba.sobol(30, box=box).points, SETTINGS)
+    known = {name: getattr(solved, name) for name in ("names", "fixed", "qp_energy")}
+    data = surrogate.Dataset.from_arrays(solved.params, solved.dos, settings=SETTINGS, **known)
+    model = surrogate.create("inverse-knn").fit(data, validation=data)
+    energy = 0.35 * (data.omega - data.qp_energy[0])
+    scan = surrogate.scan_t(model, energy, data.spectra[0] / 0.35, (0.3, 0.4), 5)
+    assert_allclose([scan.t, *scan.params], [0.35, *data.params[0]], atol=1e-3)
+    assert scan.misfit.min() < 1e-5  # a training row is found again, so only the splines err
+
+
 def test_the_commands_fit_and_report_an_inverse_model(store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     CliRunner().invoke(fit.main, [str(store), "--inverse", "--model", "knn", "-o", "m"])

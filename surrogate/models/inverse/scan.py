@@ -13,7 +13,7 @@ from scipy.optimize import minimize_scalar
 
 import scba
 from scba import InputError
-from scba.points import as_real
+from scba.points import Points, as_real
 from surrogate.data import Array, Dataset
 
 from .models import InverseModel, resample
@@ -83,7 +83,8 @@ def _try(model: InverseModel, energy: Array, curve: Array, t: float) -> tuple[fl
     rescaled = t * resample(curve[None], energy, t * model.energies[None])
     params = np.clip(model.predict(rescaled)[0], *model.limits.T)
     k = model.info.k
-    solved = scba.spectra(params, model.info.settings or scba.Settings(), k and [k])
+    point = Points(params[None].astype(float), model.names, model.fixed)
+    solved = scba.spectra(point, model.info.settings or scba.Settings(), k and [k])
     if np.isnan(solved.qp_energy[0]):
         return 1.0, params  # no quasiparticle to align: the misfit of an empty curve
     spectrum = solved.spectral_function[:, 0] if k else solved.dos
