@@ -1,5 +1,6 @@
 """Solve many points into a store, on any number of MPI ranks, resuming where a run stopped."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -112,10 +113,11 @@ def solve_batch(
     k: NDArray | None,
     *,
     band: bool = False,
-    **names: Any,
+    names: tuple[str, ...] = PAPERS,
+    fixed: Mapping[str, float] | None = None,
 ) -> dict[str, NDArray]:
-    """Return the arrays that a store keeps for these rows. `names` are as for `Points`."""
-    spectra = batch.spectra(Points(params, **{"names": PAPERS} | names), settings, k, band=band)
+    """Return the arrays that a store keeps for these rows."""
+    spectra = batch.spectra(Points(params, names, fixed or {}), settings, k, band=band)
     finite = np.isfinite(spectra.dos).all(axis=1)
     if (bad := ~(finite & np.isfinite(spectra.spectral_function).all(axis=(1, 2)))).any():
         raise FloatingPointError(f"the spectrum at {params[bad][0].tolist()} is not finite")

@@ -38,10 +38,10 @@ from scba import current_job
 dispatch.BATCH_SECONDS, dispatch.COMMIT_SECONDS = 0.02, 0
 spectra = batch.spectra
 
-def hooked(params, *arguments):
+def hooked(params, *arguments, **keywords):
     rank = current_job().rank
     {line}
-    return spectra(params, *arguments)
+    return spectra(params, *arguments, **keywords)
 
 batch.spectra = hooked
 """
