@@ -100,12 +100,12 @@ class Hamiltonian:
     @cached_property
     def magnon_top(self) -> Any:
         """The highest magnon energy: 2J in the plain model."""
-        return self._across(self.magnons, _LANDMARKS).omega.max(axis=0)
+        return self._landmark_energies.max(axis=0)
 
     @cached_property
     def magnon_stiffness(self) -> Any:
         """The J of a Heisenberg model whose magnons lie nowhere above these."""
-        omega = self._across(self.magnons, _LANDMARKS).omega
+        omega = self._landmark_energies
         return (omega.T / [2 * math.sqrt(1 - gamma(cos) ** 2) for cos in _LANDMARKS]).min(axis=-1)
 
     @cached_property
@@ -208,6 +208,10 @@ class Hamiltonian:
             (self.Jp >= -self.J) & (self.Jpp >= -self.J) & (self.Jc >= -self.J),
             "Jp, Jpp and Jc must be at least −J",
         )
+
+    @cached_property
+    def _landmark_energies(self) -> Any:
+        return self._across(self.magnons, _LANDMARKS).omega
 
     @cached_property
     def _count(self) -> int:

@@ -81,6 +81,8 @@ class MagnonModes:
 @lru_cache(maxsize=32)
 def _sources(hole: Mesh, momenta: Mesh) -> Indices:
     """For each site of the three fields, its place in those of the q mesh's smaller lattice."""
+    if hole is momenta:
+        return np.empty(0, np.uint64)
     sources = np.full((3, hole.field), 3 * momenta.field, np.uint64)
     for field, sublattice in enumerate((0, 1, 0)):
         index = momenta.site_index(*hole.sites(sublattice))

@@ -74,7 +74,7 @@ class Lines:
         smooth background enters Z and z.
         """
         count = math.ceil(2 * reach / self.eta)
-        offsets: Floats = self.eta / 2 * np.arange(-count - 1, count + 2)
+        offsets: np.ndarray = self.eta / 2 * np.arange(-count - 1, count + 2)
         values: Floats = -self.green(guess[:, None] + offsets).imag
         tallest = np.where(_is_maximum(values), values[:, 1:-1], 0)
         index = np.where(tallest.any(axis=1), tallest.argmax(axis=1) + 1, -1)

@@ -39,14 +39,14 @@ class Piecewise:
 
     def pieces(self, omega: Floats) -> Iterator[tuple[slice, int]]:
         """For ascending energies: those that a stretch serves, and its number."""
-        ends = np.searchsorted(omega, [stretch.lowest for stretch in self.stretches] + [np.inf])
+        ends = omega.searchsorted([stretch.lowest for stretch in self.stretches] + [np.inf])
         for n, (low, high) in enumerate(zip(ends, ends[1:], strict=False)):
             if low < high:
                 yield slice(low, high), n
 
     def fill(self, omega: Floats, out: Field) -> None:
         """Write all columns at ascending energies to the first rows of `out`."""
-        out[: len(omega)] = 0
+        out[: omega.searchsorted(self.stretches[0].lowest if self.stretches else np.inf)] = 0
         for part, n in self.pieces(omega):
             stretch = self.stretches[n]
             resample_rows(stretch.rows, *stretch.weights(omega[part]), out[part])

@@ -28,6 +28,7 @@ _NO_ROW, _NO_ROWS = np.empty(0, np.complex64), np.empty((0, 0), np.complex64)
 _HOLON = Electron(_NO_ROW, _NO_ROW, _NO_ROWS, _NO_ROWS)
 # T comes from γT, and vanishes with γ. Below this γ the quotient would be rounding error.
 _LEAST_GAMMA = 1e-4
+_TAPS_A_SECOND = 4e9  # for one site
 
 
 class SelfEnergy:
@@ -73,6 +74,8 @@ class SelfEnergy:
         if self._coarsest > 1.5 * self._finest:
             self._step = self._coarsest
         self._longest = float(steps.longest_doubled_step(hamiltonian)) / settings.refine
+        self._clean, self._rough = steps.noise_limits(settings)
+        self._unstable = steps.unstable_noise(self._finest, settings.eta)
         self._floor = float(steps.floor(hamiltonian, settings))
         self.top = self._clean_to = float(steps.starting_energy(hamiltonian, settings))
         self._fine_to = -math.inf
@@ -87,24 +90,32 @@ class SelfEnergy:
         energy = self.top
         while energy < top:
             step = self._step
-            reached, too_rough = self._march(energy, top)
+            end = min(top, energy + self._steps_at_once * step)
+            reached, too_rough = self._march(energy, end)
             onward = max(energy, reached - NODES // 2 * step)
             if too_rough and step == self._finest:
                 energy = self._start_again()
             elif too_rough:
                 energy = max(self._clean_to, reached - steps.memory(self.hamiltonian, step))
                 self._fine_to, self._step = reached, self._finest
-            elif onward < top:
+            elif onward < end:
                 energy, self._step = onward, 2 * step
             else:
-                energy = top
+                energy = end
         self.top = max(self.top, top)
+
+    @property
+    def _steps_at_once(self) -> float:
+        """About a second's steps, after which Python can see a Ctrl-C; or enough to repay a start."""
+        taps = self.hamiltonian.magnon_top / self._step + NODES
+        return max(_TAPS_A_SECOND / (self.mesh.field * (taps + self.mesh.size)), 4 * taps)
 
     def _start_again(self) -> float:
         """Halve the finest step, which has proved unstable. Return the energy to go back to."""
         self._finest = self._step = self._finest / 2
         if 8 * self._finest < steps.finest_step(self.hamiltonian, self.settings):
             raise InputError(f"the solver is unstable at {self.hamiltonian}; use a larger η or J")
+        self._unstable = steps.unstable_noise(self._finest, self.settings.eta)
         self._fine_to = max(self._fine_to, self.sigma.stretches[-1].lowest)
         return self._floor
 
@@ -152,27 +163,21 @@ class SelfEnergy:
             function.append(replace(stretch, rows=arrays[name][:count]))
         if self.phonon:
             self.phonon.keep(phonon, omega, stretch)
-        (clean,) = np.nonzero(
-            (noise[known:count] <= steps.noise_limits(settings)[0]) | limits.sharpest
-        )
+        (clean,) = (noise[known:count] <= (math.inf if limits.sharpest else self._clean)).nonzero()
         if len(clean):
             self._clean_to = max(energy, omega[known + clean[-1]] - NODES // 2 * step)
         return omega[count - 1], too_rough
 
     def _limits(self, omega: Floats, known: int) -> Limits:
-        step, rows = self._step, len(omega)
-        clean, rough = steps.noise_limits(self.settings)
-        watch = max(known, int(np.searchsorted(omega, self._floor)))
-        # Doubling must leave a smooth history, and enough of the way to repay its filters.
-        patience = max(known, int(np.searchsorted(omega, self._fine_to)))
-        worthwhile = 2 * step <= self._longest * (1 + 1e-9) and rows > 3 * known
-        smooth = worthwhile * rough / 2
+        step, sharpest = self._step, self._step == self._finest
         below_band = self._fine_to == -math.inf and step == self._coarsest
-        if sharpest := step == self._finest:
-            rough = steps.unstable_noise(step, self.settings.eta)
-        elif below_band:
-            rough = clean
-        return Limits(watch, rough, smooth, patience, sharpest)
+        rough = self._unstable if sharpest else self._clean if below_band else self._rough
+        watch, patience = (
+            max(known, n) for n in omega.searchsorted([self._floor, self._fine_to]).tolist()
+        )
+        # Doubling must leave a smooth history, and enough of the way to repay its filters.
+        worthwhile = 2 * step <= self._longest * (1 + 1e-9) and len(omega) > 3 * known
+        return Limits(watch, rough, worthwhile * self._rough / 2, patience, sharpest)
 
     def _electron(self, arrays: dict[str, Field]) -> Electron:
         if "dressing" not in arrays:
@@ -203,10 +208,8 @@ class SelfEnergy:
 
     def lowest_root_anywhere(self) -> float:
         """The least of those energies over the mesh, to within a step. It extends the march."""
-        bare, stride = (
-            np.where(self.mesh.weight > 0, self.bare, np.inf),
-            self.hamiltonian.magnon_top,
-        )
+        bare = packed(np.where(self.mesh.weight > 0, self.bare, np.inf))
+        stride = self.hamiltonian.magnon_top
         while True:
             for s, (low, high) in self._served_rows():
                 row = readout.first_root_row(s.rows[: high + 1], s.start, s.step, low, bare)

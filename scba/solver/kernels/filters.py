@@ -17,6 +17,7 @@ from .simd import (
     Field,
     Floats,
     Indices,
+    Integers,
     combine,
     empty,
     imags,
@@ -57,12 +58,13 @@ def build(
     """Make the filters of magnons that look back to `places`, on the q mesh's `lattice`.
 
     The rows of `coefficients` are 16v², 16u² and 32uv/γ. The last may be left out where it is minus
-    the sum of the others. `sources` says where the hole's sites lie in the q mesh's three fields.
+    the sum of the others. `sources` says where the hole's sites lie in the q mesh's three fields;
+    it is empty if the two meshes are one.
     """
     # Tap m is grid point −m. The current point, tap 0, is not yet known.
     nodes, shares = weights(places, -(2**62), -1, depth)
     first, last = -nodes.max() - NODES + 1, -nodes.min()
-    sites, taps = len(sources), last + BLOCK
+    sites, taps = 3 * len(site_count), last + BLOCK
     near = empty(BLOCK * sites).reshape(BLOCK, sites)
     far = empty(taps * sites).reshape(sites // LANES, taps, LANES)
     for v in range(len(far)):
@@ -74,15 +76,20 @@ def build(
     nothing, over_gamma = fields[3], fields[4]
     half, width = len(nodes) // 2, len(nodes) + LANES
     blocks = empty(len(coefficients) * width).reshape(-1, width)
+    order = _counting_order(nodes)
+    ordered = nodes[order]
     for m in range(first, last + 1):
         for p in range(0, blocks.size, LANES):
             store(blocks, p, pairs(0, 0))
-        for p in range(len(nodes)):
-            if 0 <= -m - nodes[p] < NODES:
-                for a in range(len(blocks)):
-                    value = shares[p, -m - nodes[p]] * coefficients[a, p]
-                    blocks[a, p if p < half else p - half] += value
-                    blocks[a, p + half if p < half else p] += value if p < half else -value
+        # The modes that reach this tap lie side by side in `order`.
+        for p in order[np.searchsorted(ordered, -m - NODES + 1) : np.searchsorted(ordered, 1 - m)]:
+            for a in range(len(blocks)):
+                blocks[a, p] = shares[p, -m - nodes[p]] * coefficients[a, p]
+        for a in range(len(blocks)):
+            for p in range(a * width, a * width + half, LANES):
+                at_p, at_q = load(blocks, p), load(blocks, half + p)
+                store(blocks, p, at_p + at_q)
+                store(blocks, half + p, at_p - at_q)
         for a in range(len(blocks)):
             transform(lattice.to_sites, blocks[a], fields[2 * a], scratch)
         if len(blocks) == 2:
@@ -91,8 +98,12 @@ def build(
                 store(over_gamma, site, total * pairs(-1, -1))
         add_hop(lattice.to_mixed, over_gamma, nothing, fields[1])
         row = near[m if m < BLOCK else 0]  # there is no tap 0, so its row is spare
-        for site in range(len(sources)):
-            row[site] = flat[sources[site]]
+        if not len(sources):
+            for site in range(0, sites, LANES):
+                store(row, site, load(flat, site))
+        else:
+            for site in range(sites):
+                row[site] = flat[sources[site]]
         for v in range(len(far)):
             store(far, (v * taps + m) * LANES, load(row, v * LANES))
         for site in range(0, len(power), LANES):
@@ -101,6 +112,17 @@ def build(
     for site, count in enumerate(site_count):
         power[site] = (power[site].real + power[site].imag) * count * (1 + 1j)
     return Filters(near, far, power, first, last)
+
+
+@kernel
+def _counting_order(values: Integers) -> Integers:
+    """``argsort`` for a small range of integers."""
+    keys = values - values.min()
+    ends, order = np.bincount(keys).cumsum(), np.empty_like(keys)
+    for index, key in enumerate(keys):
+        ends[key] -= 1
+        order[ends[key]] = index
+    return order
 
 
 class Workspace(NamedTuple):

@@ -5,7 +5,7 @@ import numpy as np
 from scba.support.jit import kernel
 
 from .interpolation import mix_rows, resample_columns, weights
-from .simd import LANES, Field, Floats, Integers, load, pairs, reciprocal, store, times
+from .simd import LANES, Field, Floats, Integers, load, minimum, pairs, reciprocal, store, times
 
 
 @kernel
@@ -43,13 +43,15 @@ def mean_green(
 
 
 @kernel
-def first_root_row(sigma: Field, start: float, step: float, first: int, bare: Floats) -> int:
+def first_root_row(sigma: Field, start: float, step: float, first: int, bare: Field) -> int:
     """The first row, from `first` on, at which ω − ε − Re Σ is positive anywhere on the mesh."""
+    energies, points = np.empty(LANES, np.complex64), len(bare)
     for n in range(first, len(sigma)):
-        crossed = False
-        for p in range(len(bare)):
-            crossed |= start + n * step - bare[p] - sigma[n, p].real > 0
-        if crossed:
+        least = load(bare, 0) + load(sigma, n * points)
+        for p in range(LANES, points, LANES):
+            least = minimum(least, load(bare, p) + load(sigma, n * points + p))
+        store(energies, 0, least)
+        if start + n * step > energies.real.min():
             return n
     return len(sigma)
 

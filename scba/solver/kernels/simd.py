@@ -120,6 +120,18 @@ def broadcast(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def store_first(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write the first complex number of a vector at a flat index."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.extract_element(builder.bitcast(args[2], _PAIRS), ir.IntType(32)(0))
+        builder.store(first, _address(context, builder, signature, args, ir.DoubleType()), align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, _vector), generate
+
+
+@intrinsic
 def pairs(typing: Any, real: Any, imag: Any) -> Any:
     """Put (real, imag) in every lane."""
 
@@ -145,6 +157,16 @@ def _within_pairs(first: int, second: int) -> Any:
 reals = _within_pairs(0, 0)
 imags = _within_pairs(1, 1)
 swapped = _within_pairs(1, 0)
+
+
+@intrinsic
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    """The lesser of each two floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return _vector(_vector, _vector), generate
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:

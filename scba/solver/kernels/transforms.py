@@ -18,6 +18,7 @@ from .simd import (
     padded,
     pairs,
     store,
+    store_first,
     zeros,
 )
 
@@ -142,13 +143,17 @@ def transform(plan: Transform, source: Field, target: Field, scratch: Field) -> 
         _product(half, square, plan.right[block], rows, new_columns, columns, plan.triangular)
         _product(full, plan.left[block], half, new_rows, new_columns, rows, False)
         for i in range(new_rows):
-            packed = target[plan.target_rows[block, i] :]
+            start = plan.target_rows[block, i]
             if plan.triangular:
                 for j in range(i + 1):
-                    packed[j] = full[i, j] + full[j, i]
+                    store_first(
+                        target,
+                        start + j,
+                        broadcast(full, i * width + j) + broadcast(full, j * width + i),
+                    )
             else:
                 for j in range(new_columns):
-                    packed[j] = full[i, j]
+                    store_first(target, start + j, broadcast(full, i * width + j))
 
 
 @kernel
@@ -174,9 +179,9 @@ def add_hop(stencil: Stencil, source: Field, base: Field, target: Field) -> None
             around = around + (load(source, c + j) + load(source, d + j))
             store(target, start + j, load(base, start + j) + quarter * around)
     for edge in range(len(edges)):
-        real, imag = base[edges[edge, 0]].real, base[edges[edge, 0]].imag
+        total = broadcast(base, edges[edge, 0])
         for n in range(4):
-            neighbour = source[edges[edge, n + 1]]
-            real += weights[edge, n] * neighbour.real
-            imag += weights[edge, n] * neighbour.imag
-        target[edges[edge, 0]] = complex(real, imag)
+            total = total + broadcast(source, edges[edge, n + 1]) * pairs(
+                weights[edge, n], weights[edge, n]
+            )
+        store_first(target, edges[edge, 0], total)
