@@ -1,6 +1,6 @@
 """The solver's error against a much finer step, on the presets and far from them.
 
-python -m benchmarks.accuracy [--points 300]
+python -m benchmarks.accuracy [--points 300] [--cases 2000]
 """
 
 import argparse
@@ -10,6 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 import scba
+from scba.solver.band import BandSolver
+from tests import random_cases
 
 from .timing import print_table, seconds
 
@@ -34,7 +36,7 @@ def errors(points: np.ndarray, settings: scba.Settings) -> tuple[np.ndarray, flo
     own = scba.spectra(points, settings, MOMENTA)
     fine = scba.spectra(points, replace(settings, refine=FINER), MOMENTA)
     of_a = np.abs(own.spectral_function - fine.spectral_function).max(axis=2)
-    # Where the root is no quasiparticle, it can jump from one wiggle of Σ to another.
+    # A resonance's root can jump from one wiggle of Σ to another.
     sharp = fine.qp_weight * fine.qp_damping < 2 * settings.eta
     of_e = np.abs(own.qp_energy - fine.qp_energy)[sharp].max(initial=0)
     return own.dos - fine.dos, (of_a / fine.spectral_function.max(axis=2)).max(), of_e
@@ -57,13 +59,40 @@ def cases() -> Iterator[tuple]:
         yield name, f"{each * 1e3:.1f} ms", f"{np.abs(dos).max():.0e}", f"{of_a:.0e}"
 
 
+def anywhere(count: int) -> Iterator[tuple]:
+    """Random Hamiltonians, meshes and η, far outside the papers' box."""
+    for extended, name in enumerate(("t′, t″ and J", "with further terms")):
+        cases = (random_cases.case(seed, extended) for seed in range(count))
+        dos, of_a, least = np.array([random_cases.step_error(*case) for case in cases]).T
+        yield name, count, f"{dos.max():.2%}", f"{of_a.max():.2%}", np.count_nonzero(least < 0)
+
+
+def bands(count: int) -> Iterator[tuple]:
+    """How often a change of the band exceeds both 3% and its stated error."""
+    points = np.random.default_rng(100).uniform([-0.5, -0.5, 0.2], [0.5, 0.5, 1], (count, 3))
+    for name, (size, sharpen) in {"twice the mesh": (256, 1), "half the η": (128, 2)}.items():
+        widths, weights = [], []
+        for point in points:
+            own = BandSolver(scba.Hamiltonian(*point), scba.Settings())
+            other = BandSolver(scba.Hamiltonian(*point), scba.Settings(size), sharpen)
+            poles = own.on_mesh[own.on_mesh.well_defined]
+            widths.append(abs(other.width - own.width) / max(0.03 * own.width, own.width_error))
+            change = np.abs(other.at(poles.k).weight - poles.weight)
+            weights.extend(change / np.maximum(0.03 * poles.weight, poles.weight_error))
+        yield name, *(f"{np.sum(~(np.array(r) < 1)):,} of {len(r):,}" for r in (widths, weights))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=300)
-    count = parser.parse_args().points
+    parser.add_argument("--cases", type=int, default=2000)
+    options = parser.parse_args()
     header = "Preset", "DOS, mean RMS", "DOS, largest", "A over its peak, largest", "E, largest"
-    print_table(header, presets(count))
+    print_table(header, presets(options.points))
     print_table(("`lorentzian` with", "A spectrum", "DOS error", "A error over its peak"), cases())
+    header = "Random cases", "Count", "DOS, largest", "A, largest", "Negative"
+    print_table(header, anywhere(options.cases))
+    print_table(("The band with", "Bandwidths beyond", "Weights beyond"), bands(100))
 
 
 if __name__ == "__main__":

@@ -5,20 +5,23 @@ python -m benchmarks.solver
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numba
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import scba
 from scba.solver import steps
-from scba.solver.kernels import march
+from scba.solver.kernels import filters
 from scba.solver.kernels.simd import zeros
 from scba.solver.kernels.transforms import add_hop, scratch_for, transform
-from scba.solver.magnons import filters
+from scba.solver.magnons import MagnonModes
 from scba.solver.mesh import mesh
-from tests import direct_sum
 
-from .timing import MATMUL_FLOPS, matmul_seconds, print_table, processor, seconds
+from . import direct_sum
+from .timing import MATMUL_FLOPS, print_table, processor, seconds, true_matmul
 
 PUBLISHED_SECONDS = 137  # a `paper` spectrum, in the logs of Lee, Carbone and Yin
 MIDDLE_J = 0.6
@@ -46,6 +49,36 @@ def uses(matmul: float) -> Iterator[tuple]:
     yield "`paper`", "published, on other hardware", f"{PUBLISHED_SECONDS} s", ""
 
 
+def further_terms() -> Iterator[tuple]:
+    """What each term and each request costs, in plain solves with the same magnon bandwidth."""
+    settings = scba.Settings(128, 128, 0.05, 0.05, -6, 8, 701)
+    electron = replace(settings, particle="electron")
+    magnets = {"Jp": 0.01, "Jpp": 0.01, "Jc": 0.1, "Zc": 1.18, "ising": 0.02, "three_site": 1}
+    cuprate = {"tp": -0.34, "tpp": 0.23, "J": 0.4}
+    plain = cuprate | {"J": scba.Hamiltonian(**cuprate, **magnets).magnon_top / 2}
+    k = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+
+    def every(energy: float) -> dict:
+        return cuprate | magnets | {"phonon_energy": energy, "phonon_coupling": 3 * energy}
+
+    cases = {
+        "the magnetic terms and three-site hopping": (cuprate | magnets, settings),
+        **{f"every term, g = 3Ω, Ω = {e}": (every(e), settings) for e in (0.05, 0.2, 0.5)},
+        "the electron": (plain, electron),
+        "the electron with every term, Ω = 0.2": (every(0.2), electron),
+        "with 200 momenta off the mesh": (plain, settings, k),
+        "the same at t′ = 0.4, t″ = −0.4, J = 1": ((0.4, -0.4, 1), settings, k),
+    }
+    work = {name: partial(scba.spectra, *arguments) for name, arguments in cases.items()}
+    work["with the band"] = partial(scba.spectra, plain, settings, band=True)
+    unit = partial(scba.spectra, plain, settings)
+    for name, solve in work.items():
+        solve()
+        times = np.array([(seconds(solve, 1), seconds(unit, 1)) for _ in range(15)])
+        each, ratio = np.median(times[:, 0]), np.median(times[:, 0] / times[:, 1])
+        yield name, f"{each * 1e3:.1f} ms", f"{ratio:.2f}"
+
+
 def direct_seconds() -> float:
     """A vectorised float32 sum with the authors' 1,201 steps of 0.01, from the cost of 100."""
 
@@ -61,14 +94,14 @@ def direct_seconds() -> float:
 def repeat_stage(stage, count, taps, lattice, points):
     """Do one stage's share of `count` steps of the march."""
     to_sites, to_points, to_pure, to_mixed = lattice
-    work, scratch = march._workspace(taps, points), scratch_for(to_sites)
+    work, scratch = filters.workspace(taps, points), scratch_for(to_sites)
     work.history[:] = 0
     a, b, c = zeros(len(taps.power)), zeros(len(taps.power)), zeros(len(taps.power))
     for n in range(count):
         if stage == 0:
-            if n % march.BLOCK == 0:
-                march._sum_history(taps, work, n, taps.last)
-            march._sum_recent(taps, work, n % march.BLOCK)
+            if n % filters.BLOCK == 0:
+                filters.sum_history(taps, work, n, taps.last)
+            filters.sum_recent(taps, work, n % filters.BLOCK)
         elif stage == 1:
             transform(to_sites, work.blocks, a, scratch)
             transform(to_points, a, work.blocks, scratch)
@@ -81,19 +114,19 @@ def repeat_stage(stage, count, taps, lattice, points):
 def stages(matmul: float) -> Iterator[tuple]:
     """The operations and bytes that one of the finest steps needs, and the time that it takes."""
     whole = mesh(128, (0.0, 0.0))
-    lattice = whole.to_sites, whole.to_points, whole.to_pure, whole.to_mixed
+    hamiltonian = scba.Hamiltonian(J=MIDDLE_J)
     sites, side = len(whole.sites(0)[0]), len(whole.axes[0].k)
     for name, settings in scba.PRESETS.items():
-        step = float(steps.finest_step(MIDDLE_J, settings))
-        taps = filters(whole, settings.q_mesh, 2 * MIDDLE_J / step, 3.0)
+        step = float(steps.finest_step(hamiltonian, settings))
+        taps = MagnonModes(hamiltonian, whole, settings.q_mesh).filters(step, 3.0)
         products = 3 * sites * (taps.last - taps.first + 1)
         needs = {  # operations, and bytes that do not fit in the first-level cache
-            "magnon filters": (8 * products, 16 * products / march.BLOCK + 3 * 16 * sites),
-            "transforms": (4 * 1.5 * 4 * side**3, 4 * 8 * sites + 12 * 8 * side**2),
+            "magnon filters": (8 * products, 16 * products / filters.BLOCK + 3 * 16 * sites),
+            "transforms": (4 * 4 * side**3, 4 * 8 * sites + 12 * 8 * side**2),
             "multiplying by γ": (4 * 2 * 5 * sites, 4 * 3 * 8 * sites),
         }
         for stage, (label, (flops, size)) in enumerate(needs.items()):
-            arguments = taps, lattice, 2 * whole.block
+            arguments = taps, whole.lattice, 2 * whole.block
             repeat_stage(stage, 1, *arguments)
             each = seconds(lambda s=stage, a=arguments: repeat_stage(s, 4000, *a)) / 4000
             share = flops / each / (MATMUL_FLOPS / matmul)
@@ -102,10 +135,12 @@ def stages(matmul: float) -> Iterator[tuple]:
             yield f"`{name}`", label, *counts, f"{each * 1e6:.1f}", *rates
 
 
+@threadpool_limits.wrap(1)
 def main() -> None:
-    matmul = matmul_seconds()
-    print(f"{processor()}, one core; a matmul takes {matmul * 1e3:.1f} ms")
+    matmul, kernel = true_matmul()
+    print(f"{processor()}, one core; a matmul takes {matmul * 1e3:.1f} ms with the {kernel} kernel")
     print_table(("Preset", "Use", "A spectrum", "Matmuls"), uses(matmul))
+    print_table(("A cuprate", "Time", "Plain solves"), further_terms())
     header = "Preset", "Stage", "MFLOP a step", "kB a step", "µs", "Of the matmul's rate", "GB/s"
     print_table(header, stages(matmul))
 

@@ -6,13 +6,21 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 MATMUL_FLOPS = 2 * 1024**3
+_FORCED_KERNEL = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_MATMUL = """
+import timeit, numpy, threadpoolctl
+a = numpy.random.default_rng(0).random((1024, 1024), numpy.float32)
+with threadpoolctl.threadpool_limits(1):
+    print(numpy.median(timeit.repeat(lambda: a @ a, number=1, repeat=31)))
+print(next((pool.get("architecture") for pool in threadpoolctl.threadpool_info()), "unknown"))
+"""
 # A child inherits its parent's peak memory, so a small process starts the command and reports.
 _WATCHER = """
 import resource, subprocess, sys, time
@@ -57,11 +65,21 @@ def run(command: list[str], folder: Path | None = None, **variables: str) -> Run
     return Run(elapsed, kibibytes * 1024 / 1e6, done.stdout)
 
 
+@cache
+def true_matmul() -> tuple[float, str]:
+    """One "matmul", NumPy's 1024×1024 float32 ``a @ a`` on one thread, and its kernel's name.
+
+    Some machines force an older OpenBLAS kernel, which would flatter every ratio. So it is timed in
+    a process of its own, with the kernel that OpenBLAS picks for the processor.
+    """
+    variables = {name: value for name, value in os.environ.items() if name not in _FORCED_KERNEL}
+    printed = subprocess.check_output([sys.executable, "-c", _MATMUL], env=variables, text=True)
+    elapsed, kernel = printed.split()
+    return float(elapsed), kernel
+
+
 def matmul_seconds() -> float:
-    """One "matmul": NumPy's 1024×1024 float32 ``a @ a`` on one thread."""
-    a = np.random.default_rng(0).random((1024, 1024), np.float32)
-    with threadpool_limits(1):
-        return seconds(lambda: a @ a, 15)
+    return true_matmul()[0]
 
 
 def processor() -> str:

@@ -1,77 +1,129 @@
-"""The SCBA equations as they are written: a sum over q for every k. It shares no code with scba."""
+"""The SCBA equations as they are written: slow, obvious, and sharing no code with scba.
 
-import numba
+Energies are in units of t. A momentum is a row (kx, ky), and a mesh is a flat list of them.
+"""
+
+from typing import NamedTuple
+
 import numpy as np
+from numpy import cos, pi, sqrt
+
+NODES = 6
 
 
-def green(params, k_mesh, q_mesh, eta, omega, *, step, final_eta=None, through=(0, 0)):
-    """G(kx, ky, ω) on the mesh that starts at `through` (in units of π); ω lies on the steps."""
-    start = omega[0] - 3 - 6 * params[2]
+class Model(NamedTuple):
+    tp: float
+    tpp: float
+    J: float
+    Jp: float = 0
+    Jpp: float = 0
+    Jc: float = 0
+    Zc: float = 1
+    ising: float = 0
+    three_site: float = 0
+    phonon_coupling: float = 0
+    phonon_energy: float = 0
+
+
+class Solved(NamedTuple):
+    bare: np.ndarray  # ε(k)
+    sigma: np.ndarray  # Σ(ω, k)
+    phonon: np.ndarray  # Σ_ph(ω)
+    incoherent: np.ndarray  # the electron's G is incoherent + amplitude² G
+    amplitude: np.ndarray
+
+
+def gamma(k):
+    return (cos(k[..., 0]) + cos(k[..., 1])) / 2
+
+
+def dispersion(m, k):
+    x, y = k.T
+    hops = 4 * m.tp * cos(x) * cos(y) + 2 * m.tpp * (cos(2 * x) + cos(2 * y))
+    return hops + m.three_site * m.J * (4 * gamma(k) ** 2 - 1)
+
+
+def spin_waves(m, q):
+    x, y = q.T
+    second = (m.Jp - m.Jc / 4) * (1 - cos(x) * cos(y))
+    third = m.Jpp * (1 - (cos(2 * x) + cos(2 * y)) / 2)
+    A = 2 * m.Zc * (m.J - m.Jc / 2 - second - third)
+    B = 2 * m.Zc * (m.J - m.Jc / 2) * (1 - m.ising) * gamma(q)
+    return A, B
+
+
+def mesh(size):
+    return np.array([(i, j) for i in range(size) for j in range(size)])
+
+
+def look_back(energies, step):
+    """How many steps back the nodes of f(ω − energy) lie, and their Lagrange weights."""
+    back = energies / step
+    nodes = np.maximum(np.floor(back).astype(int) - NODES // 2 + 1, 1)[:, None] + np.arange(NODES)
+    weights = np.ones(nodes.shape)
+    for a in range(NODES):
+        for b in set(range(NODES)) - {a}:
+            weights[:, a] *= (back - nodes[:, b]) / (a - b)
+    return nodes, weights
+
+
+def march(m, k_mesh, q_mesh, eta, energies, through=(0, 0), phonon=None):
+    """Solve upward along the even grid `energies`, on the mesh that starts at π · `through`."""
+    step = energies[1] - energies[0]
+    k_steps, q_steps = mesh(k_mesh), mesh(q_mesh) * (k_mesh // q_mesh)
+    if m.ising == 0:  # then the modes at 0 and (π,π) have no energy
+        q_steps = q_steps[abs(gamma(2 * pi * q_steps / k_mesh)) < 1 - 1e-12]
+    k, q = 2 * pi * k_steps / k_mesh + pi * np.array(through), 2 * pi * q_steps / k_mesh
+    k_minus_q = (k_steps - q_steps[:, None]) % k_mesh @ [k_mesh, 1]  # indices, (q, k)
+
+    A, B = spin_waves(m, q)
+    omega_q = sqrt(A**2 - B**2)
+    u = sqrt((A / omega_q + 1) / 2)[:, None]
+    v = (-np.sign(B) * sqrt(np.maximum(A / omega_q - 1, 0) / 2))[:, None]
+    M = 4 * (u * gamma(k)[k_minus_q] + v * gamma(k))
+    shaken = (abs(gamma(q)) < 1 - 1e-12)[:, None]  # the modes that the electron may shake
+    bare, N = dispersion(m, k), q_mesh**2
+
+    g, levels = m.phonon_coupling, 0
+    if g and phonon is None:
+        levels = int((2 * g / m.phonon_energy + 6) ** 2)
+    nodes, weights = look_back(omega_q, step)
+    rungs, rung_weights = look_back(m.phonon_energy * np.arange(1, levels + 1), step)
+    past = max(nodes.max(), rungs.max(initial=0))
+    z = np.r_[energies[0] + step * np.arange(-past, 0), energies] + 1j * eta
+    G, F = 1 / (z[:, None] - bare), z.copy()  # below the start, both are bare
+    sigma, S0, S1 = np.zeros((3, len(energies), len(k)), complex)
+    phonon = np.zeros(len(energies), complex) if phonon is None else phonon
+
+    for n in range(len(energies)):
+        now = past + n
+        earlier = np.einsum("qa,qak->qk", weights, G[now - nodes])  # G(k, ω − ω_q)
+        G_prime = np.take_along_axis(earlier, k_minus_q, axis=1)  # G(k − q, ω − ω_q)
+        S0[n] = (shaken * v**2 * G_prime).sum(axis=0) / N
+        S1[n] = (shaken * 2 * u * v * gamma(k)[k_minus_q] * G_prime).sum(axis=0) / N
+        if levels:
+            below, fraction = (rung_weights * F[now - rungs]).sum(axis=1).tolist(), 0
+            for level in range(levels, 0, -1):
+                fraction = level * g**2 / (below[level - 1] - fraction)
+            phonon[n] = fraction
+        sigma[n] = (M**2 * G_prime).sum(axis=0) / N + phonon[n]
+        G[now] = 1 / (z[now] - bare - sigma[n])
+        F[now] = 1 / G[now].mean() + phonon[n]
+    amplitude = sqrt(1 - (shaken * v**2).sum() / N) + 4 * gamma(k) * S0 + 2 * S1
+    return Solved(bare, sigma, phonon, S0, amplitude)
+
+
+def spectra(m, k_mesh, q_mesh, eta, omega, *, step, final_eta=None, through=(0, 0)):
+    """A(k, ω) of the ``holon`` and the ``electron``; the energies `omega` must lie on the steps."""
     places = np.rint((omega - omega[0]) / step).astype(int)
     assert np.allclose(omega[0] + places * step, omega)
-    below = int((omega[0] - start) / step)
+    g = m.phonon_coupling
+    run_up = 3 + 6 * m.J + 6 * m.ising + (g and 4 * g**2 / m.phonon_energy + 10 * g)
+    below = int(run_up / step)
     energies = omega[0] + step * np.arange(-below, places[-1] + 1)
-    bare, sigma = self_energy(params, k_mesh, q_mesh, eta, energies, through)
-    sigma = sigma[below + places].transpose(1, 2, 0)
-    return 1 / (omega + 1j * (final_eta or eta) - bare[..., None] - sigma)
-
-
-def self_energy(params, k_mesh, q_mesh, eta, energies, through=(0, 0), nodes=6, real=np.float64):
-    """ε(kx, ky) and Σ(ω, kx, ky), marching up the even grid `energies` from the bare G."""
-    tp, tpp, J = params
-    step = energies[1] - energies[0]
-    axis = 2 * np.pi * np.arange(k_mesh) / k_mesh
-    kx, ky = np.meshgrid(axis + np.pi * through[0], axis + np.pi * through[1], indexing="ij")
-    bare = 4 * tp * np.cos(kx) * np.cos(ky) + 2 * tpp * (np.cos(2 * kx) + np.cos(2 * ky))
-    gamma = (np.cos(kx) + np.cos(ky)) / 2
-
-    on_q = range(0, k_mesh, k_mesh // q_mesh)
-    left_out = {(0, 0), (k_mesh // 2, k_mesh // 2)}
-    q = np.array([(i, j) for i in on_q for j in on_q if (i, j) not in left_out])
-    gamma_q = np.cos(axis[q]).mean(axis=1)
-    nu = np.sqrt(1 - gamma_q**2)
-    u, v = np.sqrt((1 / nu + 1) / 2), -np.sign(gamma_q) * np.sqrt((1 / nu - 1) / 2)
-
-    # Lagrange weights for G(ω − ω_q), on earlier steps only.
-    back = 2 * J * nu / step
-    first = np.maximum(np.floor(back).astype(int) - nodes // 2 + 1, 1)
-    weights = np.ones((len(q), nodes)) / q_mesh**2
-    for a in range(nodes):
-        for b in set(range(nodes)) - {a}:
-            weights[:, a] *= (back - first - b) / (a - b)
-
-    depth = first.max() + nodes
-    z = np.r_[energies[0] + step * np.arange(-depth, 0), energies] + 1j * eta
-    floats = [x.astype(real) for x in (np.tile(gamma, 2), 4 * u, 4 * v, weights)]
-    return bare, _march(z, depth, bare, q, first, *floats)[depth:]
-
-
-@numba.njit(fastmath=True)
-def _march(z, depth, bare, q, first, gamma, u, v, weights):
-    size = len(bare)
-    sigma = np.zeros((len(z), size, size), np.complex128)
-    past = np.zeros((depth, 2, size, 2 * size), gamma.dtype)  # Re and Im G; each row twice
-    total, vertex = np.zeros((2, size), gamma.dtype), np.zeros(size, gamma.dtype)
-    for n in range(len(z)):
-        for x in range(size * (n >= depth)):
-            total[:] = 0
-            for m in range(len(q)):
-                from_x, from_y = (x - q[m, 0]) % size, size - q[m, 1]
-                here, there = gamma[x], gamma[from_x, from_y:]
-                for y in range(size):
-                    vertex[y] = (u[m] * there[y] + v[m] * here[y]) ** 2
-                for a in range(weights.shape[1]):
-                    slot, weight = (n - first[m] - a) % depth, weights[m, a]
-                    for part in range(2):
-                        g = past[slot, part, from_x, from_y:]
-                        for y in range(size):
-                            total[part, y] += weight * vertex[y] * g[y]
-            for y in range(size):
-                sigma[n, x, y] = complex(total[0, y], total[1, y])
-        for x in range(size):
-            for y in range(size):
-                g_now = 1 / (z[n] - bare[x, y] - sigma[n, x, y])
-                for copy in (y, y + size):
-                    past[n % depth, 0, x, copy] = g_now.real
-                    past[n % depth, 1, x, copy] = g_now.imag
-    return sigma
+    phonon = march(m, k_mesh, q_mesh, eta, energies).phonon if g and any(through) else None
+    solved = march(m, k_mesh, q_mesh, eta, energies, through, phonon)
+    rows = below + places
+    holon = 1 / (omega[:, None] + 1j * (final_eta or eta) - solved.bare - solved.sigma[rows])
+    electron = solved.incoherent[rows] + solved.amplitude[rows] ** 2 * holon
+    return {"holon": -holon.imag.T / pi, "electron": -electron.imag.T / pi}

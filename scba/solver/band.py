@@ -83,7 +83,7 @@ class BandSolver:
         if hamiltonian.phonon_coupling:
             self._look_for_trapping()
         self._ridge, self._is_pole = self._follow(self._eta, self._blur)
-        self._doubtful_from = np.nanmin(self._ridge) + min(self._J, self._phonon) / 4
+        self._bottom_ends = np.nanmin(self._ridge) + min(self._J, self._phonon) / 4
         k = mesh_momenta(self._size)
         packed_band = self._measure(self._points, None, self._ridge, self._is_pole)
         self.on_mesh = replace(packed_band[self._unfold], k=k)
@@ -231,14 +231,22 @@ class BandSolver:
         if is_pole.any():
             energy, weight, (move, _) = self._poles(*_chosen(points, k, is_pole), ridge[is_pole])
             errors = np.abs([energy[0] - energy[1], weight[0] - weight[1]])
-            # Next to the continuum Z is far from linear in η, and the two limits may agree by
-            # chance. At the band's bottom it is not: the magnons there hardly couple.
-            doubtful = (np.abs(move) > 0.01 * weight[0]) & (ridge[is_pole] > self._doubtful_from)
-            errors[1] += 3 * np.abs(move) * doubtful
+            errors[1] += self._doubt(ridge[is_pole], weight[0], np.abs(move), errors[0])
             values[:, is_pole] = energy[0], weight[0].clip(0, 1), 0 * energy[0], *errors
         return Band(
             np.zeros((len(ridge), 2)), values[0], values[1], values[2], is_pole, *values[3:]
         )
+
+    def _doubt(self, energy: Floats, weight: Floats, move: Floats, energy_error: Floats) -> Floats:
+        """A further error of Z where it is not linear in η, so its limits may agree by chance.
+
+        That is next to the continuum, which a large move of Z or of E betrays. At the band's bottom
+        the continuum always begins, but its magnons hardly couple.
+        """
+        above = 3 * move * (move > 0.01 * weight) + 0.07 * weight * (
+            energy_error > 0.01 * self._eta
+        )
+        return np.where(energy > self._bottom_ends, above, 1.5 * move * (move > 0.035 * weight))
 
     def _poles(self, points: Integers | None, k: Floats | None, ridge: Floats) -> Floats:
         """E, Z and the move in Z as η → 0; each from the two least η, and from the two others."""

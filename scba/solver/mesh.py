@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .kernels.simd import LANES, Floats, Integers, padded
-from .kernels.transforms import TILE_ROWS, Lattice, Stencil, Transform
+from .kernels.transforms import SOURCE, TARGET, TILE_ROWS, Lattice, Stencil, Transform
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,10 @@ class Mesh:
         ax, ay = self.axes
         longest = max(len(ax.k), len(ay.k), (len(ax.x) + 1) // 2, (len(ay.x) + 1) // 2)
         rows = padded(longest, TILE_ROWS)
-        to_sites, to_points = (Transform.blank(rows, self.triangular) for _ in range(2))
+        mirrored = not ax.shift and self.size % 4 == 0
+        to_sites, to_points = (
+            Transform.blank(rows, self.triangular, side * mirrored) for side in (TARGET, SOURCE)
+        )
         point_rows, site_rows = kept.sum(axis=1), self._has_site[0].sum(axis=1)
         for block in range(2):  # of the sites with even, and with odd, x and y
             xs, ys = ax.x % 2 == block, ay.x % 2 == block

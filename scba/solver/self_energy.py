@@ -106,7 +106,7 @@ class SelfEnergy:
 
     @property
     def _steps_at_once(self) -> float:
-        """About a second's steps, after which Python can see a Ctrl-C; or enough to repay a start."""
+        """About a second's steps, after which Python sees a Ctrl-C; or enough to repay a start."""
         taps = self.hamiltonian.magnon_top / self._step + NODES
         return max(_TAPS_A_SECOND / (self.mesh.field * (taps + self.mesh.size)), 4 * taps)
 
@@ -165,7 +165,7 @@ class SelfEnergy:
             self.phonon.keep(phonon, omega, stretch)
         (clean,) = (noise[known:count] <= (math.inf if limits.sharpest else self._clean)).nonzero()
         if len(clean):
-            self._clean_to = max(energy, omega[known + clean[-1]] - NODES // 2 * step)
+            self._clean_to = max(energy, omega[known + clean[-1]] - (NODES // 2 - 1) * step)
         return omega[count - 1], too_rough
 
     def _limits(self, omega: Floats, known: int) -> Limits:

@@ -95,8 +95,8 @@ def test_agrees_with_a_direct_sum_on_and_off_the_mesh(
 
     def direct(size, through):
         options = {"step": step, "final_eta": final_eta, "through": through}
-        green = direct_sum.green(params, size, q_mesh, eta, settings.omega, **options)
-        return -green.imag.reshape(size**2, -1) / np.pi
+        model = direct_sum.Model(*params)
+        return direct_sum.spectra(model, size, q_mesh, eta, settings.omega, **options)["holon"]
 
     expected = direct(k_mesh, (0, 0))
     assert_allclose(result.dos[0], expected.mean(axis=0), atol=3e-4, rtol=0)
@@ -107,17 +107,16 @@ def test_agrees_with_a_direct_sum_on_and_off_the_mesh(
 
 def test_the_quasiparticle_agrees_with_a_direct_sum():
     energies = np.arange(-9, -2, 0.002)
-    bare, sigma = direct_sum.self_energy(CUPRATE, 8, 8, 0.02, energies)
-    gap = energies - bare[2, 2] - sigma[:, 2, 2].real
+    solved = direct_sum.march(direct_sum.Model(*CUPRATE), 8, 8, 0.02, energies)
+    sigma = solved.sigma[:, 2 * 8 + 2]
+    gap = energies - solved.bare[2 * 8 + 2] - sigma.real
     n = np.argmax(gap > 0)
     root = np.interp(0, gap[n - 1 : n + 1], energies[n - 1 : n + 1])
     result = scba.spectra(CUPRATE, scba.Settings(8, 8, 0.02, 0.02))
     assert result.qp_energy[0] == pytest.approx(root, abs=2e-5)
     slope = np.interp(root, energies, np.gradient(gap, energies))
     assert result.qp_weight[0] == pytest.approx(1 / slope, abs=2e-4)
-    assert result.qp_damping[0] == pytest.approx(
-        -np.interp(root, energies, sigma[:, 2, 2].imag), 1e-2
-    )
+    assert result.qp_damping[0] == pytest.approx(-np.interp(root, energies, sigma.imag), 1e-2)
 
 
 @pytest.mark.parametrize("window", [(-20, -10, 11), (-1.0, 0.6, 41), (4, 20, 401)])

@@ -23,11 +23,17 @@ from .simd import (
 )
 
 TILE_ROWS = 4
+SOURCE, TARGET = 1, -1
+Span = tuple[int, int, int]  # start, stop and step
 Rows = tuple[Integers, Integers]  # where each packed row starts, and its length
 
 
 class Transform(NamedTuple):
-    """``target = left · (weight * source) · right`` for each of two blocks."""
+    """``target = left · (weight * source) · right`` for each of two blocks.
+
+    Mirroring the sites about the middle of an axis changes the sign of every other wave. Where
+    `mirror` is not 0, the product with `left` uses that to halve its work.
+    """
 
     source_rows: Integers  # (2, rows): where each packed row starts
     source_lengths: Integers  # (2, rows)
@@ -37,23 +43,23 @@ class Transform(NamedTuple):
     left: Field
     right: Field
     triangular: bool
+    mirror: int  # SOURCE or TARGET, for the side that has the sites; or 0
 
     @classmethod
-    def blank(cls, rows: int, triangular: bool) -> "Transform":
+    def blank(cls, rows: int, triangular: bool, mirror: int) -> "Transform":
         """Return a transform of zeros, for matrices of up to `rows` rows and columns."""
         a, b, c, d = np.zeros((4, 2, rows), np.int64)
-        weight, left, right = zeros(6 * rows * padded(rows)).reshape(3, 2, rows, -1)
-        return cls(a, b, c, d, weight, left, right, triangular)
+        height, width = rows + 2 * TILE_ROWS, padded(rows)  # a tile may run past the last row
+        weight, left, right = zeros(6 * height * width).reshape(3, 2, height, width)
+        return cls(a, b, c, d, weight, left, right, triangular, mirror)
 
     def fill(self, block: int, source: Rows, target: Rows, *matrices: Floats) -> None:
         """Set one block: where its rows lie, and its weight, left and right matrices."""
         tables = self.source_rows, self.source_lengths, self.target_rows, self.target_lengths
         for table, values in zip(tables, (*source, *target), strict=True):
             table[block, : len(values)] = values
-        for matrices_of_blocks, matrix in zip(
-            (self.weight, self.left, self.right), matrices, strict=True
-        ):
-            matrices_of_blocks[block, : len(matrix), : matrix.shape[1]] = (1 + 1j) * matrix
+        for stack, matrix in zip((self.weight, self.left, self.right), matrices, strict=True):
+            stack[block, : len(matrix), : matrix.shape[1]] = (1 + 1j) * matrix
 
 
 class Stencil(NamedTuple):
@@ -74,13 +80,16 @@ class Lattice(NamedTuple):
 
 
 @kernel
-def _tile(out: Field, a: Field, b: Field, row: int, column: int, depth: int, vectors: int) -> None:
-    """Four rows and up to three vectors of ``out = a · b``, all in registers."""
+def _tile(
+    out: Field, a: Field, b: Field, row: int, apart: int, column: int, terms: Span, vectors: int
+) -> None:
+    """Four rows `apart` and up to three vectors of ``out = a · b``, all in registers."""
     width = out.shape[1]
     s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = s30 = s31 = s32 = pairs(0, 0)
-    for j in range(depth):
-        a0, a1 = broadcast(a, row * width + j), broadcast(a, (row + 1) * width + j)
-        a2, a3 = broadcast(a, (row + 2) * width + j), broadcast(a, (row + 3) * width + j)
+    at, down = row * width, apart * width
+    for j in range(terms[0], terms[1], terms[2]):
+        a0, a1 = broadcast(a, at + j), broadcast(a, at + down + j)
+        a2, a3 = broadcast(a, at + 2 * down + j), broadcast(a, at + 3 * down + j)
         v = load(b, j * width + column)
         s00, s10, s20, s30 = s00 + a0 * v, s10 + a1 * v, s20 + a2 * v, s30 + a3 * v
         if vectors > 1:
@@ -89,35 +98,72 @@ def _tile(out: Field, a: Field, b: Field, row: int, column: int, depth: int, vec
         if vectors > 2:
             v = load(b, j * width + column + 2 * LANES)
             s02, s12, s22, s32 = s02 + a0 * v, s12 + a1 * v, s22 + a2 * v, s32 + a3 * v
-    at = row * width + column
+    at += column
     for sums in ((s00, s01, s02), (s10, s11, s12), (s20, s21, s22), (s30, s31, s32)):
         store(out, at, sums[0])
         if vectors > 1:
             store(out, at + LANES, sums[1])
         if vectors > 2:
             store(out, at + 2 * LANES, sums[2])
-        at += width
+        at += down
 
 
 @kernel
 def _product(
-    out: Field, a: Field, b: Field, rows: int, columns: int, depth: int, lower: bool
+    out: Field, a: Field, b: Field, rows: Span, columns: int, terms: Span, lower: bool
 ) -> None:
-    """``out = a · b``, where one of the two is real; `lower` says that `a` is triangular."""
-    for row in range(0, rows, TILE_ROWS):
-        reach = min(depth, row + TILE_ROWS) if lower else depth
+    """Some rows and terms of ``out = a · b``. One is real; `lower` says that `a` is triangular."""
+    for row in range(rows[0], rows[1], TILE_ROWS * rows[2]):
+        reach = terms[0], (min(terms[1], row + TILE_ROWS) if lower else terms[1]), terms[2]
         column = 0
         while column < columns:
             left = (columns - column + LANES - 1) // LANES
             if left == 1:
-                _tile(out, a, b, row, column, reach, 1)
+                _tile(out, a, b, row, rows[2], column, reach, 1)
                 column += LANES
             elif left in (2, 4):
-                _tile(out, a, b, row, column, reach, 2)
+                _tile(out, a, b, row, rows[2], column, reach, 2)
                 column += 2 * LANES
             else:
-                _tile(out, a, b, row, column, reach, 3)
+                _tile(out, a, b, row, rows[2], column, reach, 3)
                 column += 3 * LANES
+
+
+@kernel
+def _butterflies(array: Field, rows: int, sign: int) -> None:
+    """Turn each row a and its mirror image b into a + sign·b and b − sign·a."""
+    width, factor = array.shape[1], pairs(sign, sign)
+    for row in range(rows // 2):
+        for column in range(0, width, LANES):
+            low, high = row * width + column, (rows - 1 - row) * width + column
+            a, b = load(array, low), load(array, high)
+            store(array, low, a + factor * b)
+            store(array, high, b - factor * a)
+
+
+@kernel
+def _left_product(
+    out: Field, left: Field, half: Field, shape: tuple[int, int, int], mirror: int
+) -> None:
+    """``out = left · half``, of the `shape` (rows, terms, columns). It may overwrite `half`."""
+    rows, terms, columns = shape
+    if mirror == SOURCE:  # even rows take the sums of mirror images, and odd ones the differences
+        _butterflies(half, terms, mirror)
+    for part in range(2 if mirror else 1):
+        some_rows, some_terms = (0, rows, 1), (0, terms, 1)
+        if mirror == SOURCE:
+            some_rows, some_terms = (part, rows, 2), _half(terms, part)
+        elif mirror == TARGET:
+            some_rows, some_terms = _half(rows, part), (part, terms, 2)
+        _product(out, left, half, some_rows, columns, some_terms, False)
+    if mirror == TARGET:  # the even terms are the same for mirror images, and the odd ones opposite
+        _butterflies(out, rows, mirror)
+
+
+@kernel
+def _half(count: int, part: int) -> Span:
+    middle = (count + 1) // 2
+    return (middle, count, 1) if part else (0, middle, 1)
 
 
 @kernel
@@ -140,17 +186,22 @@ def transform(plan: Transform, source: Field, target: Field, scratch: Field) -> 
             start = plan.source_rows[block, i]
             for j in range(0, lengths[i], LANES):
                 store(square, i * width + j, load(source, start + j) * load(weight, i * width + j))
-        _product(half, square, plan.right[block], rows, new_columns, columns, plan.triangular)
-        _product(full, plan.left[block], half, new_rows, new_columns, rows, False)
+        _product(
+            half,
+            square,
+            plan.right[block],
+            (0, rows, 1),
+            new_columns,
+            (0, columns, 1),
+            plan.triangular,
+        )
+        _left_product(full, plan.left[block], half, (new_rows, rows, new_columns), plan.mirror)
         for i in range(new_rows):
             start = plan.target_rows[block, i]
             if plan.triangular:
                 for j in range(i + 1):
-                    store_first(
-                        target,
-                        start + j,
-                        broadcast(full, i * width + j) + broadcast(full, j * width + i),
-                    )
+                    total = broadcast(full, i * width + j) + broadcast(full, j * width + i)
+                    store_first(target, start + j, total)
             else:
                 for j in range(new_columns):
                     store_first(target, start + j, broadcast(full, i * width + j))
@@ -181,7 +232,6 @@ def add_hop(stencil: Stencil, source: Field, base: Field, target: Field) -> None
     for edge in range(len(edges)):
         total = broadcast(base, edges[edge, 0])
         for n in range(4):
-            total = total + broadcast(source, edges[edge, n + 1]) * pairs(
-                weights[edge, n], weights[edge, n]
-            )
+            weight = pairs(weights[edge, n], weights[edge, n])
+            total = total + weight * broadcast(source, edges[edge, n + 1])
         store_first(target, edges[edge, 0], total)
