@@ -56,9 +56,10 @@ def _flag(name: str) -> str:
 @_range_options
 @click.option("--points", type=Path, metavar="FILE", help="A table with tp, tpp, J and any others.")
 @click.option("--k", type=Momentum(), multiple=True, help="Also store A(k,ω) here; repeatable.")
+@click.option("--zone", is_flag=True, help="Also store enough momenta to learn the whole zone.")
 @click.option("--band", is_flag=True, help="Also store the band's minimum, masses and width.")
 @click.option("--dry-run", is_flag=True, help="Check the sweep and estimate its cost.")
-def main(output: Path, band: bool, dry_run: bool, **options: Any) -> None:
+def main(output: Path, band: bool, zone: bool, dry_run: bool, **options: Any) -> None:
     """Solve many Hamiltonians into an HDF5 store, alone or under mpirun or srun.
 
     With no options it makes the published set of 51³ spectra. Run the same command again to
@@ -72,10 +73,10 @@ def main(output: Path, band: bool, dry_run: bool, **options: Any) -> None:
     try:
         sweep: tuple[Any, ...] = job.lead(lambda: _sweep(options)) or ([], scba.Settings(), None)
         if dry_run:
-            job.lead(lambda: _print_plan(scba.plan(output, *sweep, band=band), job.size))
+            job.lead(lambda: _print_plan(scba.plan(output, *sweep, band=band, zone=zone), job.size))
             return
         start = time.monotonic()
-        store = scba.generate(output, *sweep, band=band, progress=True)
+        store = scba.generate(output, *sweep, band=band, zone=zone, progress=True)
     except (scba.InputError, OSError):
         if job.rank:
             return  # rank 0 reports and fails; Open MPI can hang if several ranks fail at once

@@ -11,6 +11,8 @@ from scba.support.outputs import format_bytes
 
 from .common import Command, overwrite_option
 
+_LISTED_MOMENTA = 16
+
 
 def _row_numbers(ctx: Any, param: Any, text: str | None) -> list[int] | None:
     try:
@@ -123,22 +125,28 @@ def _description(store: "scba.Store") -> dict[str, str]:
         )
     lines["Energies"] = f"{len(store.omega):,} from {store.omega[0]:g} to {store.omega[-1]:g}"
     if len(store.k):
-        lines["Momenta"] = " ".join(f"{kx:g},{ky:g}" for kx, ky in store.k)
+        more = len(store.k[_LISTED_MOMENTA:])
+        listed = " ".join(f"{kx:g},{ky:g}" for kx, ky in store.k[:_LISTED_MOMENTA])
+        lines["Momenta"] = listed + f" and {more:,} more" * bool(more)
+    if "zone_k" in store.results:
+        lines["Zone"] = "A(k,ω) at momenta of each point's own"
     return lines
 
 
 def _findings(store: "scba.Store", survey: "scba.Survey") -> dict[str, str]:
+    from scba.store.survey import SPECTRA
+
     percent = 1000 * survey.rows // store.size / 10
     lines = {"Done": f"{survey.rows:,} of {store.size:,} ({percent:g}%)"}
     for name, (low, high) in survey.ranges.items():
-        if name not in ("dos", "spectral_function", "weight"):
+        if name not in (*SPECTRA, "weight"):
             lines[name] = f"{low:.4g} to {high:.4g}"
             if count := survey.undefined.get(name):
                 lines[name] += f", and undefined (NaN) in {count:,} row{'s' * (count > 1)}"
     if "weight" in survey.ranges:
         low, high = survey.ranges["weight"]
         lines["Sum rule"] = f"the DOS integrates to {low:.4f} to {high:.4f}{survey.weight_note}"
-    if survey.ranges.keys() & {"dos", "spectral_function"}:
+    if survey.ranges.keys() & set(SPECTRA):
         lines["Positivity"] = f"the lowest value is {survey.lowest:.2g}"
     if survey.rows:
         lines["Checks"] = "FAILED" if survey.problems else "ok"

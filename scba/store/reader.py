@@ -98,11 +98,6 @@ class Store:
         """
         chosen = self.rows if rows is None else self._finished(rows)
         k = self.k if spectral_function else self.k[:0]
-        require_memory(
-            len(chosen) * (4 * len(self.omega) * (1 + len(k)) + 64),
-            f"reading {len(chosen):,} rows of {self.path}",
-            "read fewer rows, or use chunks()",
-        )
         names = ["params", "dos", *QUASIPARTICLE, *(name for name in BAND if name in self.results)]
         arrays: dict[str, Any] = self.columns(names + ["spectral_function"] * bool(len(k)), chosen)
         arrays.setdefault("spectral_function", np.empty((len(chosen), 0, len(self.omega)), "f4"))
@@ -117,6 +112,11 @@ class Store:
             raise InputError(f"{self.path} has no {unknown[0]}; it has {', '.join(self.results)}")
         chosen = self.rows if rows is None else self._finished(rows)
         with open_hdf5(self.path) as file:
+            require_memory(
+                len(chosen) * sum(file[name].nbytes for name in names) / self.size,
+                f"reading {len(chosen):,} rows of {self.path}",
+                "read fewer rows, or use chunks()",
+            )
             result = {n: np.empty((len(chosen), *file[n].shape[1:]), file[n].dtype) for n in names}
         order, start = np.argsort(chosen, kind="stable"), 0
         momenta = any(values.ndim == 3 for values in result.values())
@@ -270,6 +270,9 @@ def _check_layout(store: Store, file: h5py.File) -> None:
     shapes |= dict.fromkeys(("done", *QUASIPARTICLE), (n,))
     shapes |= {"omega": (p,), "params": (n, len(store.names)), "dos": (n, p)}
     shapes |= {"k": (k, 2), "spectral_function": (n, k, p)} if k else {}
+    if "zone_k" in store.results:
+        own = file["zone_k"].shape[1]
+        shapes |= {"zone_k": (n, own, 2), "zone_spectral_function": (n, own, p)}
     shapes |= {"checksum": (n, len(damage.PARTS))} if store.version > 1 else {}
     for name, shape in shapes.items():
         if file[name].shape != shape or file[name].dtype.kind not in "biuf":

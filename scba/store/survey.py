@@ -16,7 +16,7 @@ from .reader import SOLVER, Store
 # Single precision leaves errors near 1e-6 of a peak's height; the solver's faults are far larger.
 NEGATIVE_LIMIT = -1e-4
 WEIGHT_RANGE = (0.9, 1.05)
-SPECTRA = ("dos", "spectral_function")
+SPECTRA = ("dos", "spectral_function", "zone_spectral_function")
 PCA_ROWS = 20_000
 _PCA_VALUES = 20_000_000
 
@@ -133,6 +133,8 @@ def survey_store(store: Store) -> Survey:
         if at_k is not None:
             no_dos = np.isnan(dos).all(axis=1) & (store.source != SOLVER)  # as in a predicted A
             finite = (has_dos | no_dos) & np.isfinite(at_k).all(axis=(1, 2))
+        if (in_zone := arrays.get("zone_spectral_function")) is not None:
+            finite = finite & np.isfinite(in_zone).all(axis=(1, 2))
         not_finite += int((~finite).sum())
         for name in undefined:
             undefined[name] += int(np.isnan(arrays[name]).sum())

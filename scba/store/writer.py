@@ -26,6 +26,7 @@ from scba.settings import PRESETS, Settings
 from scba.support.hdf5 import STORE_FORMAT
 from scba.support.outputs import Inputs, PathLike, atomic_output, hdf5_kind, require_disk
 
+from . import zone
 from .damage import PARTS, checksums
 from .reader import BLOCK_BYTES, FORMAT_VERSION, QUASIPARTICLE, SOLVER, open_hdf5, open_store
 
@@ -37,6 +38,7 @@ _METADATA_BYTES = 2**15  # HDF5's own, with room to spare
 # netCDF's name for a dimension that has no coordinate values.
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 _RESULT_TYPES = {(): "<f8", ("omega",): "<f4", ("momentum", "omega"): "<f4"}
+_ZONE_TYPES = {("zone", "component"): "<f8", ("zone", "omega"): "<f4"}
 # What a row holds beside its results: the dimensions and the type.
 _BOOKKEEPING = {
     "params": (("parameter",), "<f8"),
@@ -44,6 +46,7 @@ _BOOKKEEPING = {
     "done": ((), "?"),
 }
 _RESERVED = {*_BOOKKEEPING, "point", "parameter", "part", "omega", "momentum", "component", "k"}
+_RESERVED |= {"zone", *zone.DATASETS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,8 @@ class Layout:
         """The length of each dimension."""
         sizes = {"point": len(self.design), "omega": len(self.omega)}
         sizes |= {"parameter": len(self.design.names), "part": len(PARTS)}
-        return sizes | ({"momentum": len(self.k), "component": 2} if len(self.k) else {})
+        sizes |= {"momentum": len(self.k), "component": 2} if len(self.k) else {}
+        return sizes | ({"zone": zone.MOMENTA, "component": 2} if "zone_k" in self.extra else {})
 
     @property
     def results(self) -> dict[str, tuple[str, ...]]:
@@ -76,7 +80,8 @@ class Layout:
     @property
     def datasets(self) -> dict[str, tuple[tuple[str, ...], str]]:
         """Each dataset that has a row for each point: that row's dimensions, and its type."""
-        return _BOOKKEEPING | {n: (dims, _RESULT_TYPES[dims]) for n, dims in self.results.items()}
+        types = _RESULT_TYPES | _ZONE_TYPES
+        return _BOOKKEEPING | {n: (dims, types[dims]) for n, dims in self.results.items()}
 
     def row_shape(self, name: str) -> tuple[int, ...]:
         """The shape of one row of a dataset."""

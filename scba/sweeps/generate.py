@@ -22,6 +22,8 @@ from scba.solver.cost import estimate
 from scba.store.damage import name_rows
 from scba.store.reader import QUASIPARTICLE, Store, open_store
 from scba.store.writer import Layout, RowFile, create
+from scba.store.zone import DATASETS as ZONE
+from scba.store.zone import own_momenta
 from scba.support.lock import sole_writer
 from scba.support.outputs import PathLike, check_writable, replacing, require_disk
 from scba.support.progress import Display, Progress
@@ -50,9 +52,10 @@ def plan(
     k: ArrayLike | None = None,
     *,
     band: bool = False,
+    zone: bool = False,
 ) -> Plan:
     """Check a sweep as `generate` does, and estimate its cost, without solving or writing."""
-    return _plan(check_writable(path), _layout(points, settings, k, band), settings)[0]
+    return _plan(check_writable(path), _layout(points, settings, k, band, zone), settings)[0]
 
 
 def generate(
@@ -62,6 +65,7 @@ def generate(
     k: ArrayLike | None = None,
     *,
     band: bool = False,
+    zone: bool = False,
     progress: bool = False,
 ) -> Store:
     """Solve `points` into the store at `path`, or finish the store that the same call began.
@@ -78,6 +82,8 @@ def generate(
         Momenta, in units of π, at which to store the spectral function too.
     band
         Whether to store each band's minimum, masses and width too.
+    zone
+        Whether to store A(k,ω) at 48 momenta of each point's own too, to learn the whole zone.
     progress
         Whether to report progress on standard error.
     """
@@ -85,12 +91,18 @@ def generate(
     with ExitStack() as held:
 
         def prepare() -> tuple[RowFile, partial]:
-            layout = _layout(points, settings, k, band)
+            layout = _layout(points, settings, k, band, zone)
             target = check_writable(path)
             held.enter_context(sole_writer(target))
             _prepare(target, layout, settings, job.ranks_here, Display(progress))
             names: Any = {"names": layout.design.names, "fixed": dict(layout.design.fixed)}
-            solver = partial(solve_batch, settings=settings, k=layout.k, band=band, **names)
+            solver = partial(
+                solve_zone if zone else solve_batch,
+                settings=settings,
+                k=layout.k,
+                band=band,
+                **names,
+            )
             return held.enter_context(RowFile(target)), solver
 
         file, solver = job.lead(prepare) or (None, None)
@@ -125,7 +137,21 @@ def solve_batch(
     return {name: getattr(spectra, name) for name in results} | dict(spectra.band)
 
 
-def _layout(points: Any, settings: Settings, k: ArrayLike | None, band: bool) -> Layout:
+def solve_zone(
+    params: NDArray, settings: Settings, k: NDArray, **options: Any
+) -> dict[str, NDArray]:
+    """Return the arrays of `solve_batch`, with A at each row's own momenta from the same solve."""
+    own = own_momenta(params, settings.k_mesh)
+    rows = [
+        solve_batch(point[None], settings, np.vstack([k, momenta]), **options)
+        for point, momenta in zip(params, own, strict=True)
+    ]
+    arrays = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    shared, at_own = np.split(arrays["spectral_function"], [len(k)], axis=1)
+    return arrays | {"spectral_function": shared, "zone_k": own, "zone_spectral_function": at_own}
+
+
+def _layout(points: Any, settings: Settings, k: ArrayLike | None, band: bool, zone: bool) -> Layout:
     design = points if isinstance(points, Design) else as_design(Hamiltonian.points(points))
     if design.names[:3] != PAPERS or not {*design.names, *design.fixed} <= PARAMETERS.keys():
         raise InputError(
@@ -135,6 +161,7 @@ def _layout(points: Any, settings: Settings, k: ArrayLike | None, band: bool) ->
     if design.box:
         _check_ranges(design.box.ranges)
     extra: dict[str, tuple[str, ...]] = dict.fromkeys(BAND if band else (), ())
+    extra |= ZONE if zone else {}
     return Layout(design, settings, settings.omega, as_momenta(k), extra=extra)
 
 
@@ -187,12 +214,15 @@ def _prepare(
 
 def _plan(path: Path, layout: Layout, settings: Settings) -> tuple[Plan, Store | None, Rows]:
     """Return the plan, and the store that exists already, with its damaged rows."""
+    k = layout.k
+    if "zone" in layout.sizes:  # the momenta of any point cost about the same
+        k = np.vstack([k, *own_momenta(np.zeros((1, 1)), settings.k_mesh)])
     if layout.row_bytes > COMMIT_BYTES:
         raise InputError(
-            f"one row of {len(layout.k):,} momenta and {len(layout.omega):,} energies is larger "
+            f"one row of {len(k):,} momenta and {len(layout.omega):,} energies is larger "
             f"than the limit of {COMMIT_BYTES // 2**20} MiB; use fewer of either"
         )
-    design, size, band = layout.design, len(layout.design), bool(layout.extra)
+    design, size, band = layout.design, len(layout.design), "bandwidth" in layout.extra
     old, damaged = examine(path, layout) if path.exists() else (None, np.empty(0, np.intp))
     if old is None or old.size < size:
         require_disk(path, layout.file_bytes)
@@ -200,9 +230,7 @@ def _plan(path: Path, layout: Layout, settings: Settings) -> tuple[Plan, Store |
     seconds = memory = 0.0
     for start, params in design.numbered_chunks():
         try:
-            cost = estimate(
-                Points(params, design.names, design.fixed), settings, layout.k, band=band
-            )
+            cost = estimate(Points(params, design.names, design.fixed), settings, k, band=band)
         except InputError as error:
             skipped = f"after the first {start:,} points, " if start else ""
             raise InputError(f"{skipped}{error}") from None

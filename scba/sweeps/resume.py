@@ -69,6 +69,7 @@ def _shape(points: Store | Design, k: NDArray, results: tuple[str, ...]) -> dict
         "parameters": list(points.names),
         "fixed": dict(points.fixed),
         "band": "bandwidth" in results,
+        "zone": "zone_k" in results,
     }
 
 
