@@ -31,7 +31,7 @@ def main(
 ) -> None:
     """Score each MODEL on the rows of DATA that none of them was trained or validated on.
 
-    A MODEL is a file from surrogate-fit, or the name of a shipped one: paper, lorentzian.
+    A MODEL is a file from surrogate-fit, or the name of a shipped one: paper, lorentzian, arpes.
     """
     import surrogate
     from surrogate.evaluation.result import REPORT, SCORES

@@ -47,7 +47,12 @@ def _model(ctx: Any, param: Any, name: str) -> str:
 )
 @click.option("-o", "--output", type=click.Path(), default="model.safetensors", help="Model file.")
 @overwrite_option
-@click.option("--target", default="dos", metavar="dos|KX,KY", help="The DOS, or a stored A(k,ω).")
+@click.option(
+    "--target",
+    default="dos",
+    metavar="dos|zone|KX,KY",
+    help="The DOS, A(k,ω) at any momentum, or at a stored one.",
+)
 @click.option(
     "--inverse",
     is_flag=True,

@@ -8,8 +8,9 @@ import click
 from scba.support.figures import check_figure, save_figure
 from surrogate.models.catalogue import SHIPPED
 
-from .common import Command, overwrite_option
+from .common import Command, Momentum, overwrite_option
 
+_DEFAULT_PATH = "G,M,X,G"
 _JOIN = "\0"  # no argument can hold it
 
 
@@ -78,6 +79,12 @@ def _energies(own: Any, window: tuple[float, float] | None, count: int | None) -
     help="One point, as TP TPP J or by NAME=VALUE; may repeat.",
 )
 @click.option(
+    "--k", type=Momentum(), multiple=True, help="For a model of the zone: a momentum; may repeat."
+)
+@click.option(
+    "--path", help=f"Or momenta to join, such as G,(0.5,0),S.  [default: {_DEFAULT_PATH}]"
+)
+@click.option(
     "-o", "--output", type=click.Path(), default="predicted.h5", help="A store, or NAME.csv."
 )
 @click.option("--plot", type=click.Path(), help="Draw up to six of the spectra to this file.")
@@ -93,6 +100,8 @@ def main(
     points: str | None,
     grid: int | None,
     at: tuple[str, ...],
+    k: tuple[tuple[float, float], ...],
+    path: str | None,
     output: str,
     plot: str | None,
     overwrite: bool,
@@ -104,8 +113,11 @@ def main(
     """Predict spectra at the given points. The solver's energies are in units of t."""
     if (points is not None) + (grid is not None) + bool(at) != 1:
         raise click.UsageError("give the points with one of --points, --grid and --at")
+    if k and path is not None:
+        raise click.UsageError("give either --k or --path")
     import scba
     import surrogate
+    from scba.momenta import k_path
     from surrogate import labels, prediction
 
     loaded = surrogate.load(model)
@@ -114,6 +126,11 @@ def main(
         check_figure(plot, [model, points, output], overwrite=overwrite)
     if window or n_omega is not None:
         view["omega"] = _energies(loaded.omega, window, n_omega)
+    if k:
+        view["k"] = k
+    elif path is not None or loaded.whole_zone:
+        mesh = (loaded.info.settings or scba.Settings()).k_mesh
+        view["k"] = k_path(_DEFAULT_PATH if path is None else path, mesh)
     if grid is not None:
         design = scba.grid(grid, loaded.box)
     elif points is not None:
@@ -123,7 +140,10 @@ def main(
     surrogate.write_predictions(
         output, loaded, design, std=std, inputs=[model, points], overwrite=overwrite, **view
     )
-    click.echo(f"Wrote {len(design):,} {loaded.name} spectra to {output} ({design.description})")
+    each = f" × {len(scba.parse_momenta(view['k'])):,}" if loaded.whole_zone else ""
+    click.echo(
+        f"Wrote {len(design):,}{each} {loaded.name} spectra to {output} ({design.description})"
+    )
     click.echo(f"They are {labels.described(loaded.info, view['extra_eta'], view['resolution'])}")
     low, high = loaded.omega[[0, -1]]
     if window and (window[0] < low or window[1] > high):

@@ -1,8 +1,9 @@
 """Spectra with their parameters, and the split into three parts.
 
 ``params`` is (N, D), holding the parameters ``names``, and ``spectra`` is (N, P) on the energies
-``omega``. A ``box`` is (D, 2): the lowest and highest value of each parameter. For the
-Hamiltonian's spectra, all energies are in units of t and ``omega`` is the hole's.
+``omega``; over the whole zone it is (N, K, P), at the ``momenta`` (N, K, 2). A ``box`` is (D, 2):
+the lowest and highest value of each parameter. For the Hamiltonian's spectra, all energies are in
+units of t and ``omega`` is the hole's.
 """
 
 import hashlib
@@ -11,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,9 +25,12 @@ from .keys import needs_fine_keys, row_keys, shuffle
 from .space import is_hamiltonian, named_columns, standard_order
 
 Array = NDArray[Any]
+Where = tuple[float, float] | Literal["zone"] | None
 
+ZONE: Final = "zone"
 MIN_ROWS = 20
 MIN_TRAINING_ROWS = 10
+_BY_ROW = ("params", "spectra", "qp_energy", "momenta")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +45,15 @@ class Dataset:
     settings
         The solver's settings, with the particle and the broadening, where the data state them.
     k
-        The momentum of A(k,ω) in units of π, or None for the DOS.
+        The momentum of A(k,ω) in units of π, ``"zone"`` for any momentum, or None for the DOS.
     qp_energy
         E(π/2,π/2) of each row, where the data hold it; NaN for a row with no quasiparticle.
     names, fixed
         The columns of ``params``, and the values of parameters that are the same in every row.
     fine_keys
         Whether rows are told apart by seven digits of each value, and not by six decimals.
+    momenta
+        Over the whole zone, each row's own momenta in units of π.
     """
 
     params: Array
@@ -56,11 +62,12 @@ class Dataset:
     box: Array
     extent: Array
     settings: Settings | None = None
-    k: tuple[float, float] | None = None
+    k: Where = None
     qp_energy: Array | None = None
     names: tuple[str, ...] = PAPERS
     fixed: Mapping[str, float] = field(default_factory=dict)
     fine_keys: bool = False
+    momenta: Array | None = None
 
     @classmethod
     def from_arrays(
@@ -105,7 +112,7 @@ class Dataset:
         changes: dict[str, Any] = {}
         for part in parts[1:]:
             first.require_like(part, "the data to be joined")
-        for name in ("params", "spectra", "qp_energy"):
+        for name in _BY_ROW:
             arrays = [getattr(part, name) for part in parts]
             changes[name] = None if any(a is None for a in arrays) else np.concatenate(arrays)
         for name in ("box", "extent"):
@@ -117,8 +124,26 @@ class Dataset:
         return len(self.params)
 
     def __getitem__(self, rows: Array | slice) -> "Dataset":
-        energy = None if self.qp_energy is None else self.qp_energy[rows]
-        return replace(self, params=self.params[rows], spectra=self.spectra[rows], qp_energy=energy)
+        arrays = {name: getattr(self, name) for name in _BY_ROW}
+        return replace(self, **{n: a[rows] for n, a in arrays.items() if a is not None})
+
+    def flat(self) -> "Dataset":
+        """Return one row for each spectrum, with ``momenta`` (N, 2) if there are any."""
+        if self.momenta is None or self.momenta.ndim == 2:
+            return self
+        return replace(
+            self,
+            params=self.params.repeat(self.momenta.shape[1], axis=0),
+            spectra=self.spectra.reshape(-1, len(self.omega)),
+            qp_energy=None,
+            momenta=self.momenta.reshape(-1, 2),
+        )
+
+    def pairs(self) -> tuple[Array, Array]:
+        """Return each spectrum's parameters, with kx and ky if they vary, and the spectra."""
+        flat = self.flat()
+        x = flat.params if flat.momenta is None else np.hstack([flat.params, flat.momenta])
+        return x, flat.spectra
 
     @property
     def points(self) -> Points:
@@ -171,6 +196,7 @@ class Dataset:
             "parameters": (self.names, other.names),
             "fixed parameters": (dict(self.fixed), dict(other.fixed)),
             "momenta": (self.k, other.k),
+            "momenta a point": (self.spectra.shape[1:-1], other.spectra.shape[1:-1]),
         }
         if self.settings and other.settings:
             aspects |= {n: (v, vars(other.settings)[n]) for n, v in vars(self.settings).items()}

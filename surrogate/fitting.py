@@ -14,8 +14,8 @@ from scba.support.lock import hold_output
 from scba.support.outputs import check_output, text_kind
 
 from . import labels
-from .data import Dataset, Split
-from .loading import Sources, Target, as_paths, load_data
+from .data import ZONE, Dataset, Split
+from .loading import Sources, Target, as_paths, is_zone, load_data
 from .metrics import error_scores
 from .models import catalogue, modelfile
 from .models.estimator import Estimator
@@ -70,7 +70,10 @@ def fit(
         raise InputError(f"the inverse models are {' and '.join(catalogue.INVERSE)}; got {model}")
     if isinstance(data, Dataset) and target != "dos":
         raise InputError("a Dataset already has its target; give target to load_data")
-    candidates = _candidates(catalogue.INVERSE_PREFIX * inverse + model, config, options, tune)
+    zone = data.k == ZONE if isinstance(data, Dataset) else is_zone(target)
+    name = catalogue.OVER_ZONE.get(model, model) if zone else model
+    candidates = _candidates(catalogue.INVERSE_PREFIX * inverse + name, config, options, tune)
+    candidates[0].require_target(zone)
     run = Run(seed, device, time_budget and time_budget / len(candidates))
     split_seed = seed if split_seed is None else split_seed
     sources = [] if isinstance(data, Dataset) else as_paths(data)
@@ -98,9 +101,12 @@ def fit(
 
 def _plan(model: Estimator, split: Split, run: Run) -> list[str]:
     train, validation, test = map(len, split)
+    counted = "spectra"
+    if (momenta := split.train.momenta) is not None:
+        counted = f"points, each at {momenta.shape[1]} momenta,"
     lines = [
         f"Fitting {model.name} to {labels.described(split.train)}",
-        f"It sees {train + validation:,} spectra over {', '.join(split.train.names)}: {train:,} "
+        f"It sees {train + validation:,} {counted} over {', '.join(split.train.names)}: {train:,} "
         f"for training and {validation:,} for validation. {test:,} more are kept for the test",
     ]
     if not model.iterative and (run.time_budget or run.device not in ("auto", "cpu")):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from scba import Settings
 from scba.hamiltonian import PARAMETERS
 
-from .data import Array, Dataset
+from .data import ZONE, Array, Dataset
 from .models.info import Info
 from .space import is_hamiltonian
 
@@ -13,7 +13,9 @@ from .space import is_hamiltonian
 def quantity(source: Dataset | Info) -> str:
     """Name the DOS, or the spectral function at its momentum, with the particle if it is known."""
     owner = f"the {source.settings.particle}'s " if source.settings else "the "
-    if (k := source.k) is not None:
+    if (k := source.k) == ZONE:
+        return f"{owner}A(k,ω) over the zone"
+    if isinstance(k, tuple):
         return f"{owner}A(k,ω) at k = ({k[0]:g}, {k[1]:g})π"
     if is_hamiltonian(source.names):
         return f"{owner}DOS"

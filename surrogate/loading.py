@@ -14,7 +14,7 @@ import numpy as np
 import scba
 from scba import InputError
 
-from .data import Array, Dataset
+from .data import ZONE, Array, Dataset, Where
 
 Target = str | tuple[float, float]
 Sources = str | PathLike[str] | Sequence[str | PathLike[str]]
@@ -29,7 +29,8 @@ def load_data(path: Sources, target: Target = "dos") -> Dataset:
 
     An NPZ file holds ``params`` and ``dos``, and may hold ``names`` and the energies ``omega``
     or ``W``. Several files must agree in their settings, energies and parameters. `target` is
-    ``"dos"``, or a momentum (kx, ky) in units of π at which the stores hold A(k,ω).
+    ``"dos"``, a momentum (kx, ky) in units of π at which the stores hold A(k,ω), or ``"zone"`` for
+    the momenta of ``scba-generate --zone``; a store without those gives all that it has.
     """
     paths, k = as_paths(path), _momentum(target)
     first, *others = (_from_file(path, k) for path in paths)
@@ -48,33 +49,39 @@ def as_paths(sources: Sources) -> list[Path]:
     return [Path(path) for path in listed]
 
 
-def _from_file(path: Path, k: tuple[float, float] | None) -> Dataset:
+def _from_file(path: Path, k: Where) -> Dataset:
     if not path.is_file():
         raise InputError(f"there is no data file {path}")
     if scba.is_store(path) or not (path.suffix.lower() == ".npz" or zipfile.is_zipfile(path)):
         return _from_store(scba.open_store(path), k)
     if k is not None:
-        raise InputError(f"{path} holds only the DOS; A(k,ω) needs a store made with --k")
+        raise InputError(f"{path} holds only the DOS; A(k,ω) needs a store made with --k or --zone")
     return _from_npz(path)
 
 
-def _momentum(target: Target) -> tuple[float, float] | None:
-    if isinstance(target, str) and target.lower() == "dos":
-        return None
+def is_zone(target: Target) -> bool:
+    """Tell whether `target` asks for A(k,ω) at any momentum."""
+    return _momentum(target) == ZONE
+
+
+def _momentum(target: Target) -> Where:
+    if isinstance(target, str) and target.lower() in ("dos", ZONE):
+        return ZONE if target.lower() == ZONE else None
     try:
         [(kx, ky)] = scba.parse_momenta(target).tolist()
     except ValueError:
         raise InputError(
-            f"the target must be dos, or a momentum in units of π such as 0.5,0.5; got {target!r}"
+            "the target must be dos, zone, or a momentum in units of π such as 0.5,0.5; "
+            f"got {target!r}"
         ) from None
     return kx, ky
 
 
-def _from_store(store: scba.Store, k: tuple[float, float] | None) -> Dataset:
+def _from_store(store: scba.Store, k: Where) -> Dataset:
     if store.source != "solver":
         raise InputError(f"{store.path} holds predictions ({store.source}), not solved spectra")
-    column = None if k is None else _column(store, k)
-    rows = store.read(spectral_function=k is not None)
+    column = _column(store, k) if isinstance(k, tuple) else None
+    rows = store.read(spectral_function=column is not None)
     data = Dataset.from_arrays(
         rows.params,
         rows.dos if column is None else rows.spectral_function[:, column],
@@ -85,6 +92,9 @@ def _from_store(store: scba.Store, k: tuple[float, float] | None) -> Dataset:
         k=None if column is None else tuple(store.k[column].tolist()),
         qp_energy=rows.qp_energy,
     )
+    if k == ZONE:
+        momenta, spectra = _over_zone(store)
+        data = replace(data, k=ZONE, momenta=momenta, spectra=spectra)
     if store.box is None:
         return data
     box = store.box.ends
@@ -93,11 +103,25 @@ def _from_store(store: scba.Store, k: tuple[float, float] | None) -> Dataset:
     return replace(data, box=box, extent=box)
 
 
+def _over_zone(store: scba.Store) -> tuple[Array, Array]:
+    """Return the momenta (N, K, 2) and the spectra (N, K, P) of the finished rows."""
+    if "zone_k" in store.results:
+        momenta, spectra = store.columns(["zone_k", "zone_spectral_function"]).values()
+        return momenta, spectra
+    if not len(store.k):
+        raise InputError(f"{store.path} holds only the DOS; make it with scba-generate --zone")
+    spectra = store.read().spectral_function
+    return np.broadcast_to(store.k, (len(spectra), *store.k.shape)), spectra
+
+
 def _column(store: scba.Store, k: tuple[float, float]) -> int:
     matches = np.flatnonzero((np.abs(store.k - k) < _SAME_MOMENTUM).all(axis=1))
     if not len(matches):
         held = "; ".join(f"{kx:g},{ky:g}" for kx, ky in store.k) or "none (see scba-generate --k)"
-        raise InputError(f"{store.path} has no A(k,ω) at {k[0]:g},{k[1]:g}. Its momenta: {held}")
+        raise InputError(
+            f"{store.path} has no A(k,ω) at {k[0]:g},{k[1]:g}. Its momenta: {held}"
+            + ". The target zone learns every momentum from it" * ("zone_k" in store.results)
+        )
     return int(matches[0])
 
 

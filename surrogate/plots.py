@@ -6,22 +6,30 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+
+from scba.momenta import KPath, label
 
 from . import labels
 from .data import Array, Dataset
 from .metrics import Z
 from .models.base import Model
 from .models.info import Info
+from .models.poles.zone import shared_momenta
 from .prediction import model_design
 from .space import is_hamiltonian
 
 MAX_PANELS = 6
+MAX_CURVES = 8
 _CHARACTERS_AN_INCH = 11
 
 
 def plot_predictions(model: Model, points: Any, **view: Any) -> Figure:
-    """Draw up to six spectra, spread over `points`, with their 95% intervals if there are any."""
+    """Draw up to six spectra, spread over `points`, with their 95% intervals if there are any.
+
+    A model of the whole zone gives a map if ``k`` is a path, and else curves at up to eight of `k`.
+    """
     design = model_design(model, points)
     wanted = np.unique(np.linspace(0, len(design) - 1, MAX_PANELS).round().astype(int))
     chosen = []
@@ -29,12 +37,17 @@ def plot_predictions(model: Model, points: Any, **view: Any) -> Figure:
         chosen.extend(chunk[wanted[(wanted >= 0) & (wanted < len(chunk))]])
         wanted -= len(chunk)
     seen = model.view(**{name: value for name, value in view.items() if name != "extrapolate"})
+    path = view.get("k")
     figure, axes_list = panels(len(chosen), 2.9 + 0.16 * (len(model.names) // 2))
     for axes, point in zip(axes_list, chosen, strict=True):
-        axes.plot(seen.omega, model.predict(point, **view), lw=1.2, label=plain(model.name))
-        if model.has_std:
-            _draw_interval(axes, seen.omega, *model.predict(point, True, **view))
+        if isinstance(path, KPath):
+            _draw_map(axes, path, seen.omega, model.predict(point, **view))
+        else:
+            _draw_curves(axes, model, point, seen.omega, view)
         set_point_title(axes, model.names, point)
+    if isinstance(path, KPath):
+        title = labels.described(model.info, seen.extra_eta, seen.resolution)
+        return finish(figure, "momentum", "hole energy ω / t", title)
     return finish_spectra(figure, model.info, seen.extra_eta, seen.resolution)
 
 
@@ -95,8 +108,32 @@ def _wrapped(text: str, width: int) -> str:
     return plain("\n".join(lines))
 
 
-def _draw_interval(axes: Axes, omega: Array, mean: Array, std: Array) -> None:
-    band = mean - Z * std, mean + Z * std
-    axes.fill_between(omega, *band, color="C1", alpha=0.5, lw=0, label="95% interval")
+def _draw_map(axes: Axes, path: KPath, omega: Array, spectra: Array) -> None:
+    """The square root of the intensity shows the weak continuum beside the sharp peak."""
+    order = np.argsort(omega)
+    style: dict[str, Any] = {"cmap": "magma", "norm": PowerNorm(0.5, vmin=0), "rasterized": True}
+    image = axes.pcolormesh(path.distance, omega[order], spectra.T[order], **style)
+    axes.figure.colorbar(image, ax=axes, label="t · A(k, ω)")
+    for tick in path.ticks[1:-1]:
+        axes.axvline(tick, color="white", lw=0.5, alpha=0.5)
+    axes.set_xticks(path.ticks, path.labels)
+
+
+def _draw_curves(axes: Axes, model: Model, point: Array, omega: Array, view: Any) -> None:
+    names, shades = [plain(model.name)], ["C1"]
+    if model.whole_zone:
+        k = shared_momenta(view.get("k"))
+        k = k[np.unique(np.linspace(0, len(k) - 1, MAX_CURVES).round().astype(int))]
+        view, names, shades = view | {"k": k}, list(map(label, k)), [f"C{n}" for n in range(len(k))]
+    axes.plot(omega, np.atleast_2d(model.predict(point, **view)).T, lw=1.2, label=names)
+    if model.has_std:
+        _draw_intervals(axes, omega, *np.atleast_2d(*model.predict(point, True, **view)), shades)
+
+
+def _draw_intervals(axes: Axes, omega: Array, mean: Array, std: Array, shades: list[str]) -> None:
+    bands = zip(mean - Z * std, mean + Z * std, shades, strict=True)
+    for index, (low, high, shade) in enumerate(bands):
+        name = None if index else "95% interval"
+        axes.fill_between(omega, low, high, color=shade, alpha=0.5, lw=0, label=name)
     note = f"widest interval ±{Z * std.max():.2g}"
     axes.text(0.97, 0.96, note, transform=axes.transAxes, ha="right", va="top", size="small")

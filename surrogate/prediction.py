@@ -27,6 +27,7 @@ from scba.support.outputs import (
 
 from .data import Array
 from .models.base import Model, View
+from .models.poles.zone import shared_momenta
 from .space import columns_for, held_values
 
 _BLOCK_VALUES = 2**21
@@ -41,6 +42,19 @@ class _Request:
     with_std: bool
     view: View
     keywords: dict[str, Any]
+    momenta: Array | None  # for a model of the whole zone
+
+    @property
+    def k(self) -> Any:
+        return self.model.info.k if self.momenta is None else self.momenta
+
+    @property
+    def values_a_point(self) -> int:
+        return len(self.view.omega) * (1 if self.momenta is None else len(self.momenta))
+
+    @property
+    def header(self) -> list[str]:
+        return [*self.parameters, *("kx", "ky") * self.model.whole_zone, "omega", *self.results]
 
     @property
     def results(self) -> list[str]:
@@ -52,7 +66,7 @@ class _Request:
         return [*self.model.names, *self.model.fixed]
 
     def blocks(self) -> Iterator[tuple[Array, list[Array]]]:
-        size = max(1, _BLOCK_VALUES // len(self.view.omega))
+        size = max(1, _BLOCK_VALUES // self.values_a_point)
         for chunk in self.design.chunks():
             for params in np.split(chunk, range(size, len(chunk), size)):
                 if self.with_std:
@@ -88,18 +102,19 @@ def write_predictions(
     overwrite
         Replace a file that is not an earlier prediction.
     extrapolate, **view
-        As for `Model.predict`.
+        As for `Model.predict`, with ``k`` for a model of the whole zone.
     """
     design, path = model_design(model, points), Path(path)
     keywords = view | {"extrapolate": extrapolate}
-    request = _Request(model, design, std and model.has_std, model.view(**view), keywords)
+    momenta = shared_momenta(view.get("k")) if model.whole_zone else None
+    request = _Request(model, design, std and model.has_std, model.view(**view), keywords, momenta)
     is_csv = path.suffix.lower() == ".csv"
     if path.suffix.lower() not in ("", *_SUFFIXES):
         raise InputError(f"cannot write {path}; end its name with {', '.join(_SUFFIXES)}")
     check_output(path, inputs, kind=_table(request) if is_csv else STORE, overwrite=overwrite)
-    line_bytes = _CSV_BYTES_PER_NUMBER * (len(request.parameters) + len(request.results))
+    line_bytes = _CSV_BYTES_PER_NUMBER * (len(request.header) - 1)
     value_bytes = line_bytes if is_csv else 4 * (len(request.results) + bool(model.info.k))
-    require_disk(path, len(design) * len(request.view.omega) * value_bytes)
+    require_disk(path, len(design) * request.values_a_point * value_bytes)
     for chunk in design.chunks():
         model.check(chunk, extrapolate)
     (_write_csv if is_csv else _write_store)(path, request, overwrite)
@@ -144,7 +159,7 @@ def _write_store(path: Path, request: _Request, overwrite: bool) -> None:
     info = request.model.info
 
     def block(arrays: list[Array]) -> dict[str, Array]:
-        if info.k is None:
+        if not isinstance(info.k, tuple):
             return dict(zip(request.results, arrays, strict=True))
         return {name: array[:, None] for name, array in zip(request.results, arrays, strict=True)}
 
@@ -154,7 +169,7 @@ def _write_store(path: Path, request: _Request, overwrite: bool) -> None:
         (block(arrays) for _, arrays in request.blocks()),
         info.settings,
         source=f"surrogate {request.model.name}",
-        k=info.k,
+        k=request.k,
         omega=request.view.omega,
         attrs={"extra_eta": request.view.extra_eta, "resolution": request.view.resolution},
         overwrite=overwrite,
@@ -166,19 +181,21 @@ def _table(request: _Request) -> Kind:
     own = re.escape(_csv_line(request.parameters))
     ours = f"{','.join(PAPERS)}(,({'|'.join(PARAMETERS)}))*"
     results = "(dos(,dos_std)?|spectral_function(,spectral_function_std)?)"
-    return csv_kind("a table of predictions", f"({own}|{ours}),omega,{results}")
+    return csv_kind("a table of predictions", f"({own}|{ours})(,kx,ky)?,omega,{results}")
 
 
 def _write_csv(path: Path, request: _Request, overwrite: bool) -> None:
-    """Write one line for each point and energy."""
+    """Write one line for each point, momentum and energy."""
     omega, fixed = request.view.omega, list(request.model.fixed.values())
     omega = np.where(np.abs(omega) < 1e-13 * np.abs(omega).max(), 0.0, omega)  # a grid's zero
     lines = [f"{w:.10g}{',%.7g' * len(request.results)}\n" for w in omega]
+    if request.momenta is not None:
+        lines = [f"{kx:.10g},{ky:.10g},{line}" for kx, ky in request.momenta for line in lines]
     with (
         atomic_output(path, kind=_table(request), overwrite=overwrite) as temporary,
         temporary.open("w", encoding="utf-8") as file,
     ):
-        file.write(_csv_line([*request.parameters, "omega", *request.results]) + "\n")
+        file.write(_csv_line(request.header) + "\n")
         for params, arrays in request.blocks():
             for point, values in zip(params.tolist(), np.stack(arrays, axis=-1), strict=True):
                 start = "".join(f"{value!r}," for value in point + fixed)

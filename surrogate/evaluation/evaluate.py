@@ -76,8 +76,13 @@ def _own_models(models: Mapping[str, Any], rows_are_known: bool) -> list[Estimat
 
 def _empty_result(models: list[Any], test: Dataset, notes: list[str], scans: int) -> Evaluation:
     inverse = [isinstance(model, Estimator) and not isinstance(model, Model) for model in models]
+    if test.momenta is not None:
+        notes.append(
+            f"Each point is scored at {test.spectra.shape[1]} momenta. What a model has seen is "
+            "counted in points."
+        )
     if not any(inverse):
-        return ForwardEvaluation(test, notes)
+        return ForwardEvaluation(test.flat(), notes)
     if not all(inverse):
         raise InputError("forward and inverse models share no scores; evaluate them separately")
     from .inverse import InverseEvaluation  # SciPy's splines and optimisers are slow to import

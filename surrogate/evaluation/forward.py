@@ -37,7 +37,7 @@ class ForwardEvaluation(Evaluation):
             self.notes.append(
                 f"{count:,} test points lie outside the box of {name}, which extrapolates."
             )
-        predict = partial(model.predict, extrapolate=True, **view)
+        predict = partial(model.predict_pairs, extrapolate=True, **view)
         return Task(lambda rows: model.pairs(model.info.aligned(rows)), predict)
 
     def add(self, name: str, model: Any, task: Task, seen: dict[str, Dataset]) -> None:
@@ -142,7 +142,7 @@ class ForwardEvaluation(Evaluation):
 def _foreign_pairs(model: Any, rows: Dataset) -> tuple[Array, Array]:
     """A scikit-learn model that was fitted on a table gets the columns in that table's order."""
     if (names := getattr(model, "feature_names_in_", None)) is None:
-        return rows.params, rows.spectra
+        return rows.pairs()
     table = dict(zip(rows.names, rows.params.T, strict=True))
     return columns_for(table, tuple(names), {}), rows.spectra
 

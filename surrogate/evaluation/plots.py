@@ -43,18 +43,20 @@ def peak_swaps(test: Dataset, predictions: Predictions, name: str, rows: Array) 
 
 def error_map(test: Dataset, predictions: Predictions) -> Figure:
     """Draw each spectrum's error against each parameter that varies."""
-    varying = np.flatnonzero(np.ptp(test.params, axis=0)).tolist() or [0]
+    inputs, symbols = test.pairs()[0], [*labels.symbols(test.names), "kx/π", "ky/π"]
+    varying = np.flatnonzero(np.ptp(inputs, axis=0)).tolist() or [0]
+    dots = slice(None, None, math.ceil(len(test) / _MAX_DOTS))
     figure, axes_list = panels(len(varying), 2.6)
     errors = {name: metrics.row_rmse(test.spectra, y) for name, y in predictions.items()}
     for axes, column in zip(axes_list, varying, strict=True):
-        x = test.params[:, column]
+        x = inputs[:, column]
         groups = np.array_split(np.argsort(x), min(_BINS, math.ceil(len(x) / 8)))
         for name, error in errors.items():
             colour = _colour(predictions, name)
-            axes.scatter(x[:_MAX_DOTS], error[:_MAX_DOTS], s=8, color=colour, alpha=0.4, lw=0)
+            axes.scatter(x[dots], error[dots], s=8, color=colour, alpha=0.4, lw=0)
             medians = [[np.median(values[group]) for group in groups] for values in (x, error)]
             axes.plot(*medians, ".-", color=colour, label=plain(name))
-        axes.set_xlabel(plain(labels.symbols(test.names)[column]))
+        axes.set_xlabel(plain(symbols[column]))
         axes.set_yscale("log" if all(error.all() for error in errors.values()) else "linear")
         axes.ticklabel_format(axis="x", scilimits=(-2, 4))
     return finish(figure, "", "row-RMSE")
@@ -131,6 +133,8 @@ def _spectra_with_residuals(
             spectrum, colour = predictions[name][row], _colour(predictions, name)
             top.plot(test.omega, spectrum, color=colour, lw=1, label=plain(name))
             below.plot(test.omega, spectrum - test.spectra[row], color=colour, lw=0.8)
+        if test.momenta is not None:
+            title += "\nk = ({:.3g}, {:.3g})π".format(*test.momenta[row])
         set_point_title(top, test.names, test.params[row], title)
         top.tick_params(labelbottom=False)
         below.set_ylabel("residual" * (column == 0), fontsize="small")

@@ -68,15 +68,9 @@ class Model(Estimator):
             Further broadening, for a continuous model: a Lorentzian half-width and a Gaussian
             FWHM, in the unit of ``omega``.
         """
-        if return_std and not self.has_std:
-            raise InputError(f"this {self.name} model predicts no deviations: {self.no_std_reason}")
         extrapolate = view.pop("extrapolate", self._given["extrapolate"])
         x, seen = self.check(X, extrapolate), self.view(**view)
-        results = self._in_blocks(x, seen, return_std)
-        if return_std:
-            results[1] = self._deviations(x, results[0], results[1], seen)
-        if extrapolate and not all(np.isfinite(result).all() for result in results):
-            raise InputError(f"{self.name} gives no finite result this far from its training data")
+        results = self._results(x, seen, return_std, extrapolate)
         if is_single(X):
             results = [result[0] for result in results]
         return tuple(results) if return_std else results[0]
@@ -95,7 +89,11 @@ class Model(Estimator):
 
     def pairs(self, data: Dataset) -> tuple[Array, Array]:
         """Return the parameters and the spectra."""
-        return data.params, data.spectra
+        return data.pairs()
+
+    def predict_pairs(self, x: Array, /, **view: Any) -> Any:
+        """Predict for the inputs that `pairs` gives."""
+        return self.predict(x, **view)
 
     def predict_anywhere(self, X: Any) -> Array:
         """Predict, also outside the box."""
@@ -126,9 +124,18 @@ class Model(Estimator):
         return x
 
     def view(
-        self, omega: ArrayLike | None = None, extra_eta: float = 0.0, resolution: float = 0.0
+        self,
+        omega: ArrayLike | None = None,
+        extra_eta: float = 0.0,
+        resolution: float = 0.0,
+        k: Any = None,
     ) -> View:
         """Check a request for other energies or further broadening."""
+        if k is not None and not self.whole_zone:
+            raise InputError(
+                f"this {self.name} model gives one spectrum a point, and takes no momenta; use "
+                "the model arpes, or one fitted to the target zone"
+            )
         if omega is None and extra_eta == 0 and resolution == 0:
             return View(self.omega)
         if not self.continuous:
@@ -181,6 +188,17 @@ class Model(Estimator):
     def _deviations(self, x: Array, mean: Array, std: Array, view: View) -> Array:
         """Turn the deviations of `_predict_std` into those of a 95% interval, if they are not."""
         return std
+
+    def _results(self, x: Array, view: View, with_std: bool, extrapolate: bool) -> list[Array]:
+        """Return the mean, and perhaps the final deviations, for checked inputs."""
+        if with_std and not self.has_std:
+            raise InputError(f"this {self.name} model predicts no deviations: {self.no_std_reason}")
+        results = self._in_blocks(x, view, with_std)
+        if with_std:
+            results[1] = self._deviations(x, results[0], results[1], view)
+        if extrapolate and not all(np.isfinite(result).all() for result in results):
+            raise InputError(f"{self.name} gives no finite result this far from its training data")
+        return results
 
     def _in_blocks(self, x: Array, view: View, with_std: bool) -> list[Array]:
         width = len(view.omega)

@@ -2,8 +2,8 @@
 
 Errors on a peak and in a tail are misjudged by different factors, so the factor is a function of
 the predicted intensity: the 95% quantile of |error| / deviation in a few bins, interpolated.
-The values of one spectrum err together, so what is known of the factors depends on the number of
-spectra, however many energies each has.
+The values at one point err together, so what is known of the factors depends on the number of
+``points``, however many energies and momenta each has.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ _PASSES = 3
 _TINY = float(np.finfo(np.float32).tiny)
 
 
-def calibrate(mean: Array, std: Array, truth: Array) -> Array:
+def calibrate(mean: Array, std: Array, truth: Array, points: int) -> Array:
     """Return the (2, B) table of intensities and the factors on `std` there, from (N, P) arrays."""
     ratio = np.abs(truth - mean) / np.maximum(std, _TINY, dtype=float) / Z
     bins = np.digitize(mean, np.quantile(mean, _BIN_EDGES))
@@ -27,7 +27,7 @@ def calibrate(mean: Array, std: Array, truth: Array) -> Array:
     for groups in [members] * _PASSES + [[bins >= 0]]:
         remaining = ratio / np.interp(mean, knots, factors)
         factors = np.maximum(factors * [np.quantile(remaining[m], LEVEL) for m in groups], _TINY)
-    return np.stack([knots, factors * few_rows_factor(len(mean))])
+    return np.stack([knots, factors * few_rows_factor(points)])
 
 
 def few_rows_factor(rows: int) -> float:

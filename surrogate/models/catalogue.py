@@ -9,6 +9,7 @@ from scba.errors import InputError
 
 BUILT_IN = {
     "poles": "surrogate.models.poles.model:Poles",
+    "poles-zone": "surrogate.models.poles.zone:ZonePoles",
     "dkl-svgp": "surrogate.models.dkl.model:DklSvgp",
     "ffnn": "surrogate.models.ffnn:Ffnn",
     "ffnn-large": "surrogate.models.ffnn:FfnnLarge",
@@ -18,9 +19,15 @@ BUILT_IN = {
     "inverse-knn": "surrogate.models.inverse.models:InverseKnn",
 }
 INVERSE_PREFIX = "inverse-"
-FORWARD = tuple(name for name in BUILT_IN if not name.startswith(INVERSE_PREFIX))
-INVERSE = tuple(name.removeprefix(INVERSE_PREFIX) for name in BUILT_IN if name not in FORWARD)
-SHIPPED = ("paper", "lorentzian")
+#: The model that stands in for each of these where the target is the whole zone.
+OVER_ZONE = {"poles": "poles-zone"}
+FORWARD = tuple(
+    name for name in BUILT_IN if not (name.startswith(INVERSE_PREFIX) or name in OVER_ZONE.values())
+)
+INVERSE = tuple(
+    name.removeprefix(INVERSE_PREFIX) for name in BUILT_IN if name.startswith(INVERSE_PREFIX)
+)
+SHIPPED = ("paper", "lorentzian", "arpes")
 ENTRY_POINTS = "scba_surrogate.models"
 
 REGISTERED: dict[str, type] = {}

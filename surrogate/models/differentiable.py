@@ -32,7 +32,7 @@ class Differentiable(nn.Module):
             raise InputError(f"expected shape (..., {len(self.origin)}); got {tuple(x.shape)}")
         rows = (x.to(self.origin.dtype).reshape(-1, len(self.origin)) - self.origin) / self.unit
         y = self.of_rows(rows)
-        return y.reshape(*x.shape[:-1], y.shape[1]).to(torch.result_type(x, 1.0))
+        return y.reshape(*x.shape[:-1], *y.shape[1:]).to(torch.result_type(x, 1.0))
 
     def of_rows(self, x: Tensor) -> Tensor:
         """Return the outputs (N, P) for inputs (N, D) that have been shifted and scaled."""

@@ -63,9 +63,11 @@ class ModelWithErrorBars(Model):
         )
         unseen = validation[rows[~np.isin(keys, train.keys)]]
         if len(unseen):
-            mean, std = self._in_blocks(unseen.params, View(self.omega), True)
-            self.info = replace(self.info, calibration=calibrate(mean, std, unseen.spectra))
-            parts = Scale.of(train.spectra)._asdict() | Neighbourhood.of(train.params)._asdict()
+            x, truth = unseen.pairs()
+            mean, std = self._in_blocks(x, View(self.omega), True)
+            self.info = replace(self.info, calibration=calibrate(mean, std, truth, len(unseen)))
+            scale = Scale.of(train.flat().spectra)
+            parts = scale._asdict() | Neighbourhood.of(train.params)._asdict()
             self.arrays |= {_PREFIX + name: array for name, array in parts.items()}
         ModelWithErrorBars._prepare(self)
 

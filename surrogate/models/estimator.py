@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scba import Box, InputError
-from surrogate.data import Array, Dataset
+from surrogate.data import ZONE, Array, Dataset
 from surrogate.training.run import Run
 
 from . import modelfile
@@ -42,6 +42,7 @@ class Estimator:
     configs: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
     tuning_grid: ClassVar[dict[str, tuple[Any, ...]]] = {}
     iterative: ClassVar[bool] = True  # whether a time budget and a device apply
+    whole_zone: ClassVar[bool] = False  # whether the momentum is among its inputs
     block_rows: ClassVar[int] = 4096  # the most rows that are predicted at once
 
     options: Any
@@ -155,6 +156,16 @@ class Estimator:
         """Return a prediction that uses every array, for some input that the model accepts."""
         raise NotImplementedError
 
+    @classmethod
+    def require_target(cls, zone: bool) -> None:
+        """Refuse the whole `zone` for a model of one spectrum a point, and the reverse."""
+        if zone and not cls.whole_zone:
+            raise InputError(
+                f"{cls.name} learns one spectrum a point; the whole zone needs the model poles-zone"
+            )
+        if cls.whole_zone and not zone:
+            raise InputError(f"{cls.name} needs the target zone, from scba-generate --zone")
+
     def require_fitted(self) -> None:
         """Refuse to go on with a model that has learned nothing."""
         if not self.__sklearn_is_fitted__():
@@ -201,7 +212,9 @@ class Estimator:
     ) -> tuple[Dataset, Dataset]:
         if isinstance(X, Dataset) == (y is not None):
             raise InputError("fit takes either a Dataset alone, or parameters X and spectra y")
-        train = self.select(X if y is None else Dataset.from_arrays(X, y))
+        train = X if y is None else Dataset.from_arrays(X, y)
+        self.require_target(train.k == ZONE)
+        train = self.select(train)
         if validation is None:
             rows = train.shuffled_rows(seed)
             return train[rows[len(rows) // 9 :]], train[rows[: len(rows) // 9]]

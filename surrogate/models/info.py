@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from scba import Settings
 from scba.hamiltonian import PAPERS
-from surrogate.data import Array, Dataset
+from surrogate.data import ZONE, Array, Dataset, Where
 from surrogate.space import checked_names, columns_for, default_names, other_fixed_value
 
 _TOLERANCE = 1e-6  # lets a float32 copy of a point on a face count as inside
@@ -38,7 +39,7 @@ class Info:
     box: Array
     extent: Array
     settings: Settings | None
-    k: tuple[float, float] | None
+    k: Where
     train_keys: Array
     validation_keys: Array
     calibration: Array
@@ -118,12 +119,16 @@ class Info:
             ),
             "row keys": all(_is(array, "u", 1) for array in keys),
             "calibration": _is(self.calibration, "f", 2) and len(self.calibration) == 2,
-            "momentum": self.k is None or (len(self.k) == 2 and all(map(math.isfinite, self.k))),
+            "momentum": self.k in (None, ZONE) or _is_momentum(self.k),
             "seed": all(isinstance(seed, Integral) and 0 <= seed < 2**32 for seed in seeds),
             "training time": 0 <= self.training_seconds < math.inf,
             "digest": isinstance(self.data_digest, str | None),
         }
         return [name for name, holds in sound.items() if not holds]
+
+
+def _is_momentum(k: Any) -> bool:
+    return len(k) == 2 and all(map(math.isfinite, k))
 
 
 def _is(array: Array, kind: str, ndim: int) -> bool:

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from scba import InputError, Settings
 from scba.support.outputs import Kind, atomic_output
-from surrogate.data import Array
+from surrogate.data import ZONE, Array
 
 from .info import Info
 
@@ -118,7 +118,7 @@ def _unpack(header: dict[str, Any], arrays: dict[str, Array]) -> Contents:
     fields |= {name: arrays.pop(f"info/{name}") for name in _INFO_ARRAYS}
     for name, kind in (
         ("settings", lambda given: Settings(**given)),
-        ("k", tuple),
+        ("k", lambda given: given if given == ZONE else tuple(given)),
         ("names", tuple),
     ):
         if fields.get(name) is not None:

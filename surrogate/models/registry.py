@@ -34,7 +34,7 @@ def create(name: str = "poles", config: str = "default", **options: Any) -> Any:
 
 
 def load(model: str | PathLike[str] = "paper") -> Any:
-    """Open a model file, or the shipped model ``paper`` or ``lorentzian``."""
+    """Open a model file, or the shipped model ``paper``, ``lorentzian`` or ``arpes``."""
     path = model
     if model in SHIPPED:
         if Path(model).is_file() and modelfile.is_model(model):

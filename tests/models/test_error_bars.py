@@ -63,7 +63,9 @@ def far_points():
 def test_spectra_and_not_their_values_are_the_independent_draws(rows):
     """Each spectrum is off by one normal draw, so its 50 values say no more than one would."""
     rng, mean = np.random.default_rng(0), np.tile(np.linspace(0, 1, 50), (rows, 1))
-    tables = [calibrate(mean, 1 + 0 * mean, mean + rng.normal(size=(rows, 1))) for _ in range(200)]
+    tables = [
+        calibrate(mean, 1 + 0 * mean, mean + rng.normal(size=(rows, 1)), rows) for _ in range(200)
+    ]
     factors = np.array([table[1].mean() for table in tables])
     covered = np.abs(rng.normal(size=(2000, 1))) <= Z * factors
     assert 0.88 < covered.mean() < 0.96  # the plain quantile of n draws covers n / (n + 1) at most

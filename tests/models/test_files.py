@@ -21,10 +21,11 @@ from scba import InputError
 from scba.hamiltonian import PAPERS
 from surrogate import labels
 from surrogate.models import catalogue
-from surrogate.models.catalogue import BUILT_IN
+from surrogate.models.catalogue import BUILT_IN, OVER_ZONE
 from surrogate.models.knn import Knn
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+OF_ONE_SPECTRUM = [name for name in BUILT_IN if name not in OVER_ZONE.values()]
 TINY = {
     "poles": {"poles": 8, "width": 8, "depth": 2, "epochs": 5},
     "dkl-svgp": {"width": 8, "features": 4, "inducing": 8, "mixtures": 2, "epochs": 2},
@@ -52,7 +53,7 @@ def outputs(model, inputs):
 def test_every_model_predicts_the_same_in_a_new_process(tmp_path):
     data, expected = toy.dataset(120), {}
     data = replace(data, qp_energy=data.params.sum(axis=1) - 2)
-    for name in sorted(BUILT_IN, key=lambda name: name == "dkl-svgp"):
+    for name in sorted(OF_ONE_SPECTRUM, key=lambda name: name == "dkl-svgp"):
         model = surrogate.fit(data, name, output=tmp_path / name, **TINY[name])
         inputs = model.pairs(data)[0]
         np.save(tmp_path / f"{name}-in", inputs)
@@ -62,7 +63,7 @@ def test_every_model_predicts_the_same_in_a_new_process(tmp_path):
         assert_array_equal(np.load(tmp_path / f"{name}-out.npy"), values, err_msg=name)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", OF_ONE_SPECTRUM)
 def test_a_file_of_version_1_still_gives_its_predictions_and_its_test_rows(name):
     model = surrogate.load(FIXTURES / "models_v1" / f"{name}.safetensors")
     with np.load(FIXTURES / "models_v1" / "expected.npz") as saved:

@@ -78,7 +78,7 @@ def test_numpy_network_and_its_slopes_match_the_torch_module():
     data = Dataset.from_arrays(x, np.tile(np.exp(-((omega - 9) ** 2) / 9), (30, 1)), omega)
     torch.manual_seed(0)
     module = PoleModule(data, width=16, depth=3, poles=5).double()
-    poles, slopes = Network(module.export(), np.float64).poles_and_slopes(x)
+    poles, slopes = Network(module.export(), np.float64).poles_and_slopes(x, np.eye(3)[:, None])
     points = torch.tensor(x)
     assert poles == pytest.approx(module(points).detach().numpy(), abs=1e-12)
     jacobian = torch.autograd.functional.jacobian(lambda p: module(p).sum(0), points)

@@ -1,5 +1,6 @@
 """The models that come with the package, against the solver at points that they never saw."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import scba
 import surrogate
 from surrogate import metrics
+from surrogate.models.catalogue import SHIPPED
 
 LIMITS = {"paper": 0.8e-3, "lorentzian": 0.3e-3}
 POINTS = 120
@@ -49,7 +51,17 @@ def test_further_broadening_equals_a_solution_at_the_larger_eta():
     assert metrics.row_rmse(reference["dos"], predicted).max() < 1e-3  # corners of the box, too
 
 
+@pytest.mark.parametrize("name", SHIPPED)
+def test_far_outside_the_box_the_mean_stays_on_the_scale_of_a_spectrum(name):
+    model = surrogate.load(name)
+    points = list(itertools.product([-30, -0.7, 0, 0.7], [-2, 0, 0.6, 9], [0.01, 0.5, 3, 90]))
+    mean = model.predict(points, extrapolate=True, k="G,S,X,M" if model.whole_zone else None)
+    assert mean.max() < 1 / (np.pi * model.info.settings.final_eta)
+    assert np.trapezoid(mean, model.omega).max() < 1.5  # the sum rule gives at most 1
+
+
 def test_the_files_stay_small():
-    files = list((Path(surrogate.__file__).parent / "trained").iterdir())
-    assert {file.name for file in files} == {f"{name}.safetensors" for name in LIMITS}
-    assert sum(file.stat().st_size for file in files) < 5e6
+    files = (Path(surrogate.__file__).parent / "trained").iterdir()
+    sizes = {file.name.removesuffix(".safetensors"): file.stat().st_size for file in files}
+    assert sizes.keys() == set(SHIPPED)
+    assert sizes["arpes"] < 4e6 and sum(sizes.values()) < 5e6

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from surrogate.training.run import Run
 
 from . import sums
 from .deviation import envelope_poles
+from .inputs import Inputs
 from .network import Network
 from .poleset import PoleSet, broadened
 from .units import Units
@@ -68,16 +69,14 @@ class Poles(ModelWithErrorBars):
     name = "poles"
     continuous = True
     block_rows = 512  # the activations stay in the cache
+    inputs: ClassVar[type[Inputs]] = Inputs
 
     def poles(self, X: Any, extrapolate: bool = False) -> PoleSet:
         """Return the positions and residues, each (N, M), or (M,) for one point.
 
         They are a fit to the spectrum: a single pole need not be a physical excitation.
         """
-        x = self._units.inputs(self.check(X, extrapolate))
-        poles = np.empty((len(x), 4, len(self._exact.head[1]) // 4))
-        for rows in self._blocks(len(x)):
-            poles[rows] = self._units.restored(self._exact.poles(self._exact.features(x[rows])))
+        poles = self._poles(self.check(X, extrapolate))
         return PoleSet.from_real(poles[0] if self.is_single(X) else poles)
 
     def derivatives(self, X: Any, extrapolate: bool = False, **view: Any) -> Array:
@@ -86,18 +85,7 @@ class Poles(ModelWithErrorBars):
         It is NaN for a parameter that had one value in all the training data. Takes ``omega``,
         ``extra_eta`` and ``resolution`` as `predict` does.
         """
-        units = self._units
-        x = units.inputs(self.check(X, extrapolate))
-        omega, eta, resolution = units.view(self.view(**view))
-        factors = np.where(self._varied, units.intensity / units.x_unit, np.nan)
-        result = np.empty((len(x), len(omega), x.shape[1]))
-        for rows in self._blocks(len(x)):
-            poles, slopes = self._exact.poles_and_slopes(x[rows])
-            slopes *= factors[:, None, None]
-            poles = broadened(poles, eta, resolution)
-            slopes = broadened(slopes, eta, resolution, shift=False)
-            changes = sums.pole_changes(poles, slopes, omega).swapaxes(1, 2)
-            result[rows] = changes * (sums.pole_sum(poles, omega) > 0)[..., None]
+        result = self._derivatives(self.check(X, extrapolate), self.view(**view))
         return result[0] if self.is_single(X) else result
 
     def to_torch(self) -> "torch.nn.Module":
@@ -105,7 +93,7 @@ class Poles(ModelWithErrorBars):
         from .differentiable import PolesForm
 
         self.require_fitted()
-        return PolesForm(self.arrays, self.omega)
+        return PolesForm(self.arrays, self.omega, self._inputs)
 
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
         from .deviation_trainer import fit_deviation
@@ -113,28 +101,56 @@ class Poles(ModelWithErrorBars):
 
         if not train.spectra.mean() > 0:
             raise InputError("poles fits spectra, which are positive; these are not, on average")
+        varied, inputs = np.ptp(train.params, axis=0) > 0, self.inputs(self.info)
+        train, validation = (
+            replace(part.flat(), params=inputs(part.pairs()[0])) for part in (train, validation)
+        )
         options, units = self.options.sized_for(len(train)), Units.of(train)
         train, validation = units.dataset(train), units.dataset(validation)
         arrays = fit_poles(train, validation, units, options, run)
         arrays |= fit_deviation(Network(arrays), train, validation, options.epochs, run)
-        return arrays | units.arrays() | {"varied": np.ptp(train.params, axis=0) > 0}
+        return arrays | units.arrays() | {"varied": varied}
 
     def _prepare(self) -> None:
         super()._prepare()
         self._network, self._units = Network(self.arrays), Units.stored(self.arrays)
-        self._varied = self.arrays.get("varied", self.varies)
+        self._varied, self._inputs = self.arrays.get("varied", self.varies), self.inputs(self.info)
         vars(self).pop("_exact", None)
 
     @cached_property
     def _exact(self) -> Network:
         return Network(self.arrays, np.float64)
 
+    def _shown(self, x: Array) -> Array:
+        return self._units.inputs(self._inputs(x))
+
+    def _poles(self, x: Array) -> Array:
+        poles = np.empty((len(x), 4, len(self._exact.head[1]) // 4))
+        for rows in self._blocks(len(x)):
+            features = self._exact.features(self._shown(x[rows]))
+            poles[rows] = self._units.restored(self._exact.poles(features))
+        return poles
+
+    def _derivatives(self, x: Array, view: View) -> Array:
+        omega, eta, resolution = self._units.view(view)
+        factors = np.where(self._varied, self._units.intensity, np.nan)
+        result = np.empty((len(x), len(omega), len(factors)))
+        for rows in self._blocks(len(x)):
+            slope = self._inputs.slopes(x[rows]) / self._units.x_unit
+            poles, slopes = self._exact.poles_and_slopes(self._shown(x[rows]), slope)
+            slopes *= factors[:, None, None]
+            poles = broadened(poles, eta, resolution)
+            slopes = broadened(slopes, eta, resolution, shift=False)
+            changes = sums.pole_changes(poles, slopes, omega).swapaxes(1, 2)
+            result[rows] = changes * (sums.pole_sum(poles, omega) > 0)[..., None]
+        return result
+
     def _predict(self, x: Array, view: View) -> Array:
-        features = self._network.features(self._units.inputs(x))
+        features = self._network.features(self._shown(x))
         return self._spectra(self._network.poles(features), self._units.view(view))
 
     def _predict_std(self, x: Array, view: View) -> tuple[Array, Array]:
-        features = self._network.features(self._units.inputs(x))
+        features = self._network.features(self._shown(x))
         poles, view = self._network.poles(features), self._units.view(view)
         with np.errstate(over="ignore", invalid="ignore"):  # such a deviation becomes the ceiling
             std = self._spectra(envelope_poles(self.arrays, features, poles), view)

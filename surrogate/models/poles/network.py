@@ -41,9 +41,9 @@ class Network:
         poles[:, 3] *= poles[:, 2]
         return poles
 
-    def poles_and_slopes(self, x: Array) -> tuple[Array, Array]:
-        """Return the poles and their derivatives by the parameters, (N, D, 4, M)."""
-        h, slope = x, np.eye(x.shape[1])[:, None]
+    def poles_and_slopes(self, x: Array, slope: Array) -> tuple[Array, Array]:
+        """Return the poles and their changes (N, D, 4, M), for D changes `slope` of the inputs."""
+        h = x
         for index, (weight, bias) in enumerate(self.hidden):
             z = affine(h, weight, bias)
             gate = (1 + np.tanh(z / 2)) / 2

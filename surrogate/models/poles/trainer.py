@@ -9,7 +9,7 @@ from pytorch_optimizer import SOAP
 from torch import Tensor, nn
 
 from scba.support.resources import require_memory
-from surrogate.data import Array, Dataset
+from surrogate.data import ZONE, Array, Dataset
 from surrogate.training.devices import memory_explained, pick_device, tensor
 from surrogate.training.loop import Epoch, seeded, train
 from surrogate.training.minibatch import descend
@@ -26,6 +26,7 @@ _SOAP: dict[str, Any] = {
     "eps": 1e-12,
 }
 _VALIDATIONS = 100
+_FAINT = 0.1  # of the mean intensity: a fainter spectrum counts no more than one of this RMS
 _BYTES_PER_WEIGHT = 200  # with SOAP's matrices, and the copies for rollback
 
 
@@ -33,7 +34,10 @@ _BYTES_PER_WEIGHT = 200  # with SOAP's matrices, and the copies for rollback
 def fit_poles(
     data: Dataset, validation: Dataset, units: Units, options: Any, run: Run
 ) -> dict[str, Array]:
-    """Minimise the mean row-RMSE on data in `units`, and return the arrays of `network.Network`."""
+    """Minimise the mean row-RMSE on data in `units`, and return the arrays of `network.Network`.
+
+    Over the zone the intensity varies a lot with k, so there each row counts relative to its size.
+    """
     n_weights = options.depth * options.width**2 + (options.width + 4 * options.poles) ** 2
     require_memory(_BYTES_PER_WEIGHT * n_weights, "this network", "lower width or poles")
     device = pick_device(run.device)
@@ -42,8 +46,12 @@ def fit_poles(
     module.to(device)
     omega = tensor(data.omega, device)
 
+    relative = data.k == ZONE
+    faint = _FAINT * float(data.spectra.mean()) * math.sqrt(len(omega))
+
     def row_rmse(x: Tensor, y: Tensor) -> Tensor:
-        return (pole_sum(module(x), omega) - y).norm(dim=1) / math.sqrt(len(omega))
+        size = y.norm(dim=1).clamp_min(faint) if relative else math.sqrt(len(omega))
+        return (pole_sum(module(x), omega) - y).norm(dim=1) / size
 
     seen, unseen = (
         (tensor(d.params, device), tensor(d.spectra, device)) for d in (data, validation)
@@ -57,7 +65,7 @@ def fit_poles(
         epochs=options.epochs,
         batch_size=options.batch_size,
         rate=options.learning_rate,
-        loss_unit=units.intensity,
+        loss_unit=1.0 if relative else units.intensity,
         stage="poles",
         share=0.9,
     )
