@@ -31,6 +31,7 @@ from .solver.band_minimum import BandMinimum as BandMinimum
 from .solver.batch import spectra as spectra
 from .solver.cost import Cost as Cost
 from .solver.cost import estimate as estimate
+from .store.maps import plot_quantities as plot_quantities
 from .store.plots import plot_pca as plot_pca
 from .store.plots import plot_store as plot_store
 from .store.reader import Store as Store

@@ -16,9 +16,11 @@ from .self_energy import SelfEnergy
 
 #: A momentum is interpolated if the estimate of its error is at most this share of A's peak.
 TOLERANCE = 1e-3
-_HOPELESS = 0.3  # doubling the mesh about squares the error
-_SMALLEST_MESH, _LARGEST_DOUBLED_MESH = 16, 512
-_SOLVES_TO_DOUBLE = 2  # the cost of a doubled mesh, in shifted ones of the former size
+_HOPELESS = 0.3  # for a finer mesh, which about squares the error
+_SMALLEST_MESH, _LARGEST_FINER_MESH = 16, 512
+# Σ echoes at multiples of the q mesh, so an odd factor keeps the echoes off the lattice's edge.
+_FINER = 3
+_SOLVES_FOR_FINER = 4  # its cost, in shifted meshes of the former size
 _MOMENTA_AT_ONCE = 1024
 _HALF_PI = np.array([[0.5, 0.5]])
 
@@ -110,9 +112,9 @@ class Hole:
             hopeful = np.count_nonzero((errors > TOLERANCE) & (errors < _HOPELESS))
             todo = todo[~(errors <= TOLERANCE)]
             saved = hopeful * (settings.q_mesh / size) ** 2
-            if saved < _SOLVES_TO_DOUBLE or 2 * size > _LARGEST_DOUBLED_MESH:
+            if saved < _SOLVES_FOR_FINER or _FINER * size > _LARGEST_FINER_MESH:
                 break
-            solved = self._solved(settings, 2 * size, NO_SHIFT)
+            solved = self._solved(settings, _FINER * size, NO_SHIFT)
         return todo
 
     def _fourier(self, solved: SelfEnergy, k: Floats, omega: Floats) -> tuple[Field, Floats]:

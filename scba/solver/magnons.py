@@ -18,13 +18,12 @@ from .cosets import NO_SHIFT
 from .kernels.filters import Filters, build
 from .kernels.interpolation import NODES, weights
 from .kernels.ladders import GapMode
-from .kernels.simd import Field, Floats, Indices, packed
+from .kernels.simd import NO_ROW, NO_ROWS, Field, Floats, Indices, packed
 from .mesh import Mesh, mesh
 
 _ORIGIN = (1.0, 1.0)  # the cosines of q = 0
 _MAX_LEVELS = 48
-_NO_ROW, _NO_ROWS = np.empty(0, np.complex64), np.empty((0, 0), np.complex64)
-NO_GAP_MODE = GapMode(0.0, _NO_ROW, np.empty(0, np.int64), _NO_ROWS, _NO_ROWS)
+NO_GAP_MODE = GapMode(0.0, NO_ROW, np.empty(0, np.int64), NO_ROWS, NO_ROWS)
 
 
 class MagnonModes:

@@ -8,12 +8,10 @@ from scba.hamiltonian import Hamiltonian
 
 from .kernels.interpolation import weights
 from .kernels.ladders import Phonon
-from .kernels.simd import Field, Floats, packed
-from .mesh import Mesh
+from .kernels.simd import NO_ROW, NO_ROWS, Field, Floats
 from .piecewise import Piecewise, Stretch
 
-_NO_ROW, _NO_ROWS = np.empty(0, np.complex64), np.empty((0, 0), np.complex64)
-NO_PHONON = Phonon(0.0, np.empty(0, np.int64), _NO_ROWS, _NO_ROW, _NO_ROW, _NO_ROW)
+NO_PHONON = Phonon(0.0, np.empty(0, np.int64), NO_ROWS, NO_ROW, NO_ROW)
 _SIGMA, _BATH = np.array([0]), np.array([1])
 
 
@@ -37,14 +35,14 @@ class PhononLadder:
         """The input of a march over `omega` that takes Σ_ph as it is."""
         return NO_PHONON._replace(sigma=self.sigma(omega))
 
-    def to_solve(self, omega: Floats, known: int, step: float, depth: float, mesh: Mesh) -> Phonon:
+    def to_solve(self, omega: Floats, known: int, step: float, depth: float) -> Phonon:
         """The input of a march over `omega` that goes on from its first `known` energies."""
         firsts, shares = weights(-self._below / step, -(2**62), -1, depth)
         past = omega[0] + step * np.arange(firsts.min(), known)
         bath, sigma = np.zeros(len(omega) - firsts.min(), "c8"), np.zeros(len(omega), "c8")
         bath[: len(past)] = past + 1j * self._eta + self._table.at(past, _BATH)[0]
         sigma[:known] = self.sigma(omega[:known])
-        return Phonon(self._g2, firsts, shares, packed((1 + 1j) * mesh.weight), bath, sigma)
+        return Phonon(self._g2, firsts, shares, bath, sigma)
 
     def keep(self, solved: Phonon, omega: Floats, stretch: Stretch) -> None:
         """Record what the march of `stretch` has found."""

@@ -14,7 +14,7 @@ from .kernels import readout
 from .kernels.filters import BLOCK
 from .kernels.interpolation import NODES
 from .kernels.march import Electron, Limits, march
-from .kernels.simd import Field, Floats, Integers, empty, packed, padded
+from .kernels.simd import NO_ROW, NO_ROWS, Field, Floats, Integers, empty, packed, padded
 from .magnons import NO_GAP_MODE, MagnonModes
 from .mesh import Mesh
 from .phonon import NO_PHONON, PhononLadder
@@ -24,8 +24,7 @@ from .piecewise import Piecewise, Stretch
 # solve's time in page faults, unless it has seen a larger block freed: see mallopt(3).
 np.empty(30 << 20, np.uint8)
 
-_NO_ROW, _NO_ROWS = np.empty(0, np.complex64), np.empty((0, 0), np.complex64)
-_HOLON = Electron(_NO_ROW, _NO_ROW, _NO_ROWS, _NO_ROWS)
+_HOLON = Electron(NO_ROW, NO_ROW, NO_ROWS, NO_ROWS)
 # T comes from γT, and vanishes with γ. Below this γ the quotient would be rounding error.
 _LEAST_GAMMA = 1e-4
 _TAPS_A_SECOND = 4e9  # for one site
@@ -138,7 +137,7 @@ class SelfEnergy:
 
         phonon, gap_mode, electron = NO_PHONON, NO_GAP_MODE, self._electron(arrays)
         if self.phonon:
-            phonon = self.phonon.to_solve(omega, known, step, depth, self.mesh)
+            phonon = self.phonon.to_solve(omega, known, step, depth)
         elif self._main and self._main.phonon:
             self._main.extend(omega[-1])
             phonon = self._main.phonon.given(omega)
@@ -195,7 +194,7 @@ class SelfEnergy:
             rows = [function.stretches[n].rows for function in self.functions.values()]
             weights = self.sigma.stretches[n].weights(omega[part])
             z = omega[part] + 1j * final_eta
-            green = readout.mean_green((*rows, _NO_ROWS, _NO_ROWS)[:3], *weights, z, *mesh)
+            green = readout.mean_green((*rows, NO_ROWS, NO_ROWS)[:3], *weights, z, *mesh)
             result[part] = -green.imag / np.pi
         return result
 

@@ -18,9 +18,11 @@ _LEAST_INSTABILITY = 2e-2
 
 def finest_step(hamiltonian: Hamiltonian, settings: Settings) -> Any:
     """The step where G is sharpest."""
-    # Flat magnons, and a phonon, do not average the errors of Σ away.
+    # Flat magnons and a phonon do not average the errors of Σ away, and a steep band does so less.
     averaging = (1 - hamiltonian.ising) ** 2 * (hamiltonian.phonon_coupling == 0)
-    resolving = (0.48 + 0.07 * averaging) * settings.eta * _allowance(settings) ** averaging
+    gentle = np.minimum(12 / (hamiltonian.bounds[1] - hamiltonian.bounds[0]), 1)
+    allowance = _allowance(settings) ** (averaging * gentle)
+    resolving = (0.48 + 0.07 * averaging) * settings.eta * allowance
     # Soft magnons look back by less than a few steps, where interpolating amplifies errors. The
     # smaller J is, the more often an error passes through them.
     stable = coarsest_step(hamiltonian, hamiltonian.magnon_stiffness**0.25)

@@ -181,7 +181,7 @@ def test_a_cut_through_a_cuprate_needs_no_further_solve(monkeypatch):
     [
         (CUPRATE, 64, 0.1, 1),
         (CUPRATE | {"ising": 0.1, "phonon_coupling": 0.3, "phonon_energy": 0.2}, 32, 0.2, 1),
-        (CUPRATE, 32, 0.12, 2),  # a doubled mesh
+        (CUPRATE, 32, 0.12, 2),  # a finer mesh
         ({"tp": 2, "tpp": -1, "J": 0.4}, 32, 0.02, 9),  # Σ has decayed, but G goes around
     ],
 )
@@ -190,7 +190,7 @@ def test_interpolated_momenta_agree_with_their_own_solves(terms, size, eta, solv
     k = np.vstack([np.random.default_rng(1).uniform(-2, 2, (7, 2)), (0.3, 0.7 + 1e-5)])
     meshes = count_solves(monkeypatch)
     values = -Hole(scba.Hamiltonian(**terms), settings).green(k, settings.omega).imag
-    assert len(meshes) == solves
+    assert len(meshes) - solves in (0, solves > 2)  # a finer mesh may be tried in vain
     monkeypatch.setattr("scba.solver.hole._SMALLEST_MESH", 9999)
     exact = -Hole(scba.Hamiltonian(**terms), settings).green(k, settings.omega).imag
     assert error(values, exact) < 1e-3

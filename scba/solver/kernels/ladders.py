@@ -19,7 +19,6 @@ class Phonon(NamedTuple):
     g2: float
     firsts: Integers  # (levels): the first node of F(ω − nΩ), counted from the current step
     shares: Field  # (levels, NODES)
-    mesh_shares: Field  # (points): the weights of the mean over k, as (w, w) pairs
     bath: Field  # (earlier steps + rows): F
     sigma: Field  # (rows)
 
@@ -47,7 +46,7 @@ def add_phonon(phonon: Phonon, n: int, row: Field) -> None:
         for level in range(len(phonon.firsts) - 1, -1, -1):
             first, bath = now + phonon.firsts[level], np.complex64(0)
             for j in range(NODES):
-                bath += phonon.shares[level, j] * phonon.bath[first + j]
+                bath += phonon.shares[level, j] * phonon.bath[np.uint64(first + j)]
             d = complex(bath) - fraction
             fraction = d.conjugate() * ((level + 1) * phonon.g2 / (d.real**2 + d.imag**2))
         phonon.sigma[n] = fraction
@@ -57,14 +56,8 @@ def add_phonon(phonon: Phonon, n: int, row: Field) -> None:
 
 
 @kernel
-def note_bath(phonon: Phonon, n: int, z: complex, bare: Field, row: Field, spare: Field) -> None:
-    """Record F at step `n`, whose Σ is `row`."""
-    total = pairs(0, 0)
-    for p in range(0, len(row), LANES):
-        green = reciprocal(pairs(z.real, z.imag) - load(bare, p) - load(row, p))
-        total = total + green * load(phonon.mesh_shares, p)
-    store(spare, 0, total)
-    local = np.complex128(spare[:LANES].sum())
+def note_bath(phonon: Phonon, n: int, local: complex) -> None:
+    """Record F at step `n`, given G_loc."""
     phonon.bath[len(phonon.bath) - len(phonon.sigma) + n] = 1 / local + phonon.sigma[n]
 
 

@@ -108,8 +108,6 @@ def march(
                 add_phonon(phonon, n, sigma[n])
             if len(gap_mode.rest):
                 add_gap_mode(gap_mode, sigma, n, energy, bare, blocks, spare)
-            if len(phonon.firsts):
-                note_bath(phonon, n, energy, bare, sigma[n], spare)
         z = pairs(energy.real, energy.imag)
         for p in range(0, half, LANES):
             g_p = reciprocal(z - load(bare, p) - load(sigma, n * points + p))
@@ -117,6 +115,8 @@ def march(
             store(blocks, p, g_p + g_q)
             store(blocks, half + p, g_p - g_q)
         transform(to_sites, blocks, work.recent[j, 0], scratch)
+        if len(phonon.firsts) and n >= known:
+            note_bath(phonon, n, work.recent[j, 0, 0])
         add_hop(to_mixed, work.recent[j, 0], nothing, work.recent[j, 1])
         add_hop(to_pure, work.recent[j, 1], nothing, work.recent[j, 2])
     return rows, False

@@ -24,6 +24,8 @@ Field = NDArray[np.complex64]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Indices = NDArray[np.uint64]  # Numba reads these without a test for negative values
+# What a kernel is given in place of an array that it does not need.
+NO_ROW, NO_ROWS = np.empty(0, np.complex64), np.empty((0, 0), np.complex64)
 
 LANES = 8 if "+avx512f" in _FEATURES else 4
 
