@@ -37,15 +37,17 @@ def read_points(
     """
     needed, further = (PAPERS, DEFAULTS) if names is None else (tuple(names), defaults or {})
     known = list(dict.fromkeys([*needed, *further]))
-    tables = read_tables(path, curves=False)
+    ours = needed[:3] == PAPERS and set(needed) <= PARAMETERS.keys()  # else no unit is known
+    tables = read_tables(path, curves=False, one_column=len(needed) == 1)
     if len(tables) > 1:
         raise InputError(f"{path} has {list_blocks(tables)}. Give one table under one header")
     table = _with_header(tables[0], needed, known)
     columns = [_parameter(label, known) for label in table.names]
     found = tuple(name for name in known if name in columns)
-    points = Points(np.column_stack([_values(table, name, columns) for name in found]), found)
-    if "t" not in known and PARAMETERS.keys() & set(found):
-        _check_t(table, [name for name in found if name in PARAMETERS])
+    values = [_values(table, name, columns, ours) for name in found]
+    points = Points(np.column_stack(values), found)
+    if ours:
+        _check_t(table, found)
     if names is None:
         _check_physics(table, points)
     return as_design(points, table.summary)
@@ -79,11 +81,11 @@ def _with_header(table: Table, needed: Sequence[str], known: Sequence[str]) -> T
     )
 
 
-def _values(table: Table, name: str, columns: list[str | None]) -> np.ndarray:
+def _values(table: Table, name: str, columns: list[str | None], ours: bool) -> np.ndarray:
     if columns.count(name) > 1:
         raise InputError(f"{table.path} has several columns for {name}: {table.listing}")
     number = columns.index(name) + 1
-    if name in PARAMETERS:
+    if ours:
         is_energy = PARAMETERS[name].is_energy
         unit = table.unit(number) or table.names[number - 1].partition("/")[2].strip()
         if unit.lower() not in _PURE_NUMBER + _UNITS_OF_T * is_energy:

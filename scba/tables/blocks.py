@@ -31,14 +31,16 @@ class Block:
         return headers(self.above, self.rows[0], lines, dialect)
 
 
-def find_blocks(lines: list[str], dialect: Dialect, *, curves: bool) -> list[Block]:
+def find_blocks(
+    lines: list[str], dialect: Dialect, *, curves: bool, one_column: bool
+) -> list[Block]:
     """Return the file's blocks. Text between two rows always starts a new block.
 
     So does a comment that repeats the column names. Between `curves`, so does a heading of
     several comments, or a comment or an empty line at which the axis breaks off.
     """
     blocks: list[Block] = []
-    for run in _runs(lines, dialect):
+    for run in _runs(lines, dialect, one_column):
         _move_headings(run, lines, dialect)
         if blocks and _continues(blocks[-1], run, lines, dialect, curves):
             blocks[-1].rows += run.rows
@@ -50,7 +52,7 @@ def find_blocks(lines: list[str], dialect: Dialect, *, curves: bool) -> list[Blo
     return blocks
 
 
-def _runs(lines: list[str], dialect: Dialect) -> Iterator[Block]:
+def _runs(lines: list[str], dialect: Dialect, one_column: bool) -> Iterator[Block]:
     """Yield each unbroken run of rows. Empty lines and rows that are commented out are left out."""
     run, header_width = Block(), 0
     for n, line in enumerate(lines):
@@ -58,6 +60,7 @@ def _runs(lines: list[str], dialect: Dialect) -> Iterator[Block]:
         values = dialect.numbers(line if comment is None else comment)
         # Dashes alone under a header stand for no units, rather than for a missing point.
         expected = bool(run.rows) or (len(values) == header_width > 2 and _FILLED.search(line))
+        expected = expected or (one_column and len(values) == 1 and is_number(values[0]))
         if comment is None and values and _is_row(values, line, dialect, bool(expected)):
             run.rows.append(n)
             continue

@@ -132,16 +132,17 @@ def read_table(path: PathLike, block: int | None = None) -> Table:
     return tables[(block or 1) - 1]
 
 
-def read_tables(path: PathLike, *, curves: bool = True) -> list[Table]:
+def read_tables(path: PathLike, *, curves: bool = True, one_column: bool = False) -> list[Table]:
     """Read every block of a text file.
 
     With ``curves=False`` the rows have no axis, so remarks and empty lines only group them.
+    With `one_column`, a number alone on its line is a row.
     """
     path = Path(path)
     lines = read_lines(path)
     try:
         dialect = find_dialect(lines)
-        blocks = find_blocks(lines, dialect, curves=curves)
+        blocks = find_blocks(lines, dialect, curves=curves, one_column=one_column)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if not blocks:

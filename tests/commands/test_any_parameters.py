@@ -15,7 +15,7 @@ import surrogate
 from scba_cli import evaluate, fit, predict
 
 OMEGA = np.geomspace(100, 900, 31)
-NAMES = ["rate", "temp", "J", "doping x", "a,b", "cost $", "g", "h", "i", "omega_0", "k", "tp"]
+NAMES = ["rate", "T", "J", "doping x", "a,b", "cost $", "g", "h", "i", "omega_0", "k", "tp"]
 CENTRES = np.array([2e-5, 300, -1, 0, 5, 1e6, 0, 0, 0, 0, 0, 0])
 WIDTHS = np.array([1e-5, 100, 0.5, 1e-18, 1, 1e5, 1, 1, 1, 1, 1, 1])
 
@@ -46,7 +46,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("count", "options"),
-    [(2, "--model knn"), (5, "--epochs 60 --set poles=8"), (12, "--model krr")],
+    [(1, "--model knn"), (5, "--epochs 60 --set poles=8"), (12, "--model krr")],
 )
 def test_made_up_parameters_go_through_every_command(count, options):
     names, (params, spectra) = NAMES[:count], made_up(count, 400)
