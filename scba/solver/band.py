@@ -80,8 +80,11 @@ class BandSolver:
         self._low = self._solved(self._eta).lowest_root_anywhere() - self._J / 2
         self._high, self._blur = self._low + 4 * self._J, 0.0
         self.ground_state: float | None = None
+        self._guide: Floats | None = None  # where the band would be without a weak phonon
         if hamiltonian.phonon_coupling:
-            self._look_for_trapping()
+            self._meet_phonon(
+                BandSolver(replace(hamiltonian, phonon_coupling=0.0), settings, sharpen)
+            )
         self._ridge, self._is_pole = self._follow(self._eta, self._blur)
         self._bottom_ends = np.nanmin(self._ridge) + min(self._J, self._phonon) / 4
         k = mesh_momenta(self._size)
@@ -95,7 +98,10 @@ class BandSolver:
         band = replace(self.on_mesh[nearest], k=k)
         (off,) = np.nonzero((np.abs(steps - steps.round()) > 1e-6).any(axis=1) & ~band.faded)
         if len(off):
-            ridge = self._first_peaks(Lines(self._solved(self._eta), None, k[off]), self._blur)
+            guide = None if self._guide is None else band.energy[off]
+            ridge = self._first_peaks(
+                Lines(self._solved(self._eta), None, k[off]), self._blur, guide
+            )
             ridge[~(np.abs(ridge - band.energy[off]) < self._jump)] = np.nan
             found = self._measure(None, k[off], ridge, band.well_defined[off] & ~np.isnan(ridge))
             for field in fields(Band)[1:]:
@@ -159,33 +165,37 @@ class BandSolver:
             self._solves[eta] = SelfEnergy(self._hamiltonian, self._mesh, settings, top)
         return self._solves[eta]
 
-    def _look_for_trapping(self) -> None:
-        """Blur the phonon's ladder if its lowest line is no longer the tallest.
+    def _meet_phonon(self, free: "BandSolver") -> None:
+        """Choose between following the band of `free`, which lacks the phonon, and blurring.
 
-        In a Poisson ladder that is when the phonon has taken all but 1/e of the line's weight.
+        The lowest line of a Poisson ladder is the tallest until it has lost all but 1/e of its
+        weight. A ladder with wide steps is seen line by line, so there it counts for longer.
         """
         solved = self._solved(self._pole_etas[-1])
         ground_state, eta = solved.ground_state(), solved.settings.eta
-        alone = replace(self._hamiltonian, phonon_coupling=0.0)
-        free = SelfEnergy(alone, self._mesh, solved.settings, solved.settings.omega_min)
-        heights = [
-            Lines(one, self._points).profile(energy - 2 * eta, energy + eta)[1].max()
-            for one, energy in ((solved, ground_state), (free, free.lowest_root_anywhere()))
-        ]
+        line = Lines(solved, self._points).profile(ground_state - eta, ground_state + eta)[1]
         self._low = ground_state - self._J / 2
-        if heights[0] < heights[1] / np.e:
+        share = np.pi * eta * line.max() / free.minimum.weight
+        if share >= 1 / np.e:
+            shift = ground_state - free.minimum.energy
+            self._guide = free.on_mesh.energy.ravel()[self._places] + shift
+            self._high = float(np.nanmax(self._guide)) + 2 * self._J
+        elif self._phonon < 1.5 * self._J or share < 0.02:
             self._blur, self.ground_state = _BLUR * self._phonon, ground_state
 
-    def _first_peaks(self, lines: Lines, blur: float) -> Floats:
+    def _first_peaks(self, lines: Lines, blur: float, guide: Floats | None) -> Floats:
         if blur:
             return lines.first_humps(self._low, self._high, blur).maximum
-        return lines.first_maxima(self._low, self._high)
+        return lines.first_maxima(self._low, self._high, guide)
 
     def _follow(self, eta: float, blur: float) -> tuple[Floats, Mask]:
         """The first maximum at each point, NaN where it is not the band's, and which are poles."""
         lines = Lines(self._solved(eta), self._points)
         while True:
-            ridge = self._first_peaks(lines, blur)
+            ridge = self._first_peaks(lines, blur, self._guide)
+            if self._guide is not None:  # the band may jump where it meets the phonon's threshold
+                ridge[~(ridge < self._guide + self._J)] = np.nan
+                return ridge, self._below_continuum(ridge)
             if not np.isnan(ridge).all():
                 is_pole = np.zeros(len(ridge), bool) if blur else self._below_continuum(ridge)
                 kept = self._connected(ridge, is_pole | (ridge == np.nanmin(ridge)))

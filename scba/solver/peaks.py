@@ -54,10 +54,18 @@ class Lines:
         gaussians = np.exp(-0.5 * ((fine[:, None] - omega) / blur) ** 2)
         return omega, values @ (gaussians / gaussians.sum(axis=0))
 
-    def first_maxima(self, low: float, high: float) -> Floats:
-        """The lowest local maximum of each A, however weak; NaN if there is none below `high`."""
+    def first_maxima(self, low: float, high: float, guide: Floats | None) -> Floats:
+        """The lowest local maximum of each A, or NaN if there is none below `high`.
+
+        It may be however weak, unless a `guide` says where to expect it: it must then reach half of
+        what A does up to there.
+        """
         omega, values = self.profile(low, high)
-        return _vertex(omega, -1 / np.maximum(values, 1e-30), _first_maximum(values))[0]
+        least = 0.0
+        if guide is not None:
+            least = (values * (omega < guide[:, None] + self.eta)).max(axis=1, keepdims=True) / 2
+        index = _first_maximum(np.maximum(values, least))
+        return _vertex(omega, -1 / np.maximum(values, 1e-30), index)[0]
 
     def first_humps(self, low: float, high: float, blur: float) -> Peaks:
         """The lowest maximum of each blurred A, with the weight and width of a Gaussian like it."""

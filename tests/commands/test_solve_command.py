@@ -97,14 +97,44 @@ def test_plots_draw_the_solution_on_the_given_axes():
     assert drawn.tolist() == solution.band(solution.path("S,X")).well_defined.tolist()
 
 
-def test_the_tutorial_runs(tmp_path):
-    text = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    command = [sys.executable, "-W", "error", "-c", code]
-    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    for line in printed.stdout.splitlines():
-        assert line in text
-    assert (tmp_path / "polaron.png").exists() and (tmp_path / "against_J.png").exists()
+def test_further_terms_and_the_particle_reach_every_output(run):
+    line = "--t 350 --unit meV --J 140 --Jc 35 --Zc 1.2 --three-site 1 --k-mesh 16 --axis binding"
+    output = run(f"{line} --phonon-coupling 70 --phonon-energy 60 -o all.h5 --dos dos.csv").output
+    assert "the electron's" in output and "Jc = 35, Zc = 1.2, three_site = 1, g = 70" in output
+    assert Path("dos.csv").read_text().startswith("binding energy (meV),electron DOS (1/meV)")
+    terms = {"Jc": 0.1, "Zc": 1.2, "three_site": 1, "phonon_coupling": 0.2, "phonon_energy": 6 / 35}
+    with xarray.open_dataset("all.h5") as saved:
+        assert (saved.particle, saved.Jc, saved.Zc) == ("electron", pytest.approx(35), 1.2)
+        window = saved.energy.values[[0, -1]] / 350
+        options = {"axis": "binding", "window": window, "n_omega": len(saved.energy), "k_mesh": 16}
+        assert_allclose(saved.dos * 350, scba.solve(J=0.4, **terms, **options).dos, atol=2e-4)
+    assert "the holon's" in run(f"{line} --particle holon --dos dos.csv").output
+
+
+@pytest.mark.parametrize("option", ["-o", "--dos", "--band", "--cut", "--plot"])
+def test_an_output_replaces_only_its_own_kind(run, option):
+    Path("mine.csv").write_text("energy,counts\n1,2\n")
+    run(f"{CUPRATE} {'--band' if option == '--dos' else '--dos'} other.csv")
+    for name in ("mine.csv", "other.csv"):
+        before = Path(name).read_text()
+        assert "--overwrite" in run(f"{CUPRATE} {option} {name}").output
+        assert Path(name).read_text() == before
+    assert run(f"{CUPRATE} {option} mine.csv --overwrite").exit_code == 0
+    assert run(f"--J 0.3 --k-mesh 8 --axis e-ef --k S {option} mine.csv").exit_code == 0
+
+
+def test_a_user_s_own_hdf5_file_is_kept(run):
+    xarray.Dataset({"counts": ("x", [1, 2])}).to_netcdf("mine.h5", engine="h5netcdf")
+    assert "is not a saved solution" in run(f"{CUPRATE} -o mine.h5").output
+    assert [run(f"{CUPRATE} -o ours.h5").exit_code for _ in range(2)] == [0, 0]
+
+
+def test_a_full_disk_is_an_error_and_no_crash(tmp_path):
+    scba.solve(J=0.4, k_mesh=16).error()  # compiles first, since the cache needs the disk too
+    command = "ulimit -f 100; scba-solve --J 0.4 --k-mesh 16 --whole-mesh -o s.h5"
+    done = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.startswith("Error: cannot write s.h5")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

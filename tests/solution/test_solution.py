@@ -180,6 +180,11 @@ def test_xarray_has_labelled_axes(cuprate):
         ({"resolution": -1}, "resolution must be"),
         ({"window": (2, 1)}, "lower to a higher"),
         ({"preset": "best"}, "unknown preset"),
+        ({"k_mseh": 8}, "no keyword 'k_mseh'"),
+        ({"omega_min": -3}, "no keyword 'omega_min'.* window"),
+        ({"particle": "muon"}, "holon or electron"),
+        ({"Jp": [0, 0.1]}, "one number"),
+        ({"Jp": 0.3}, "unstable"),
     ],
 )
 def test_refusals_name_the_cause(options, message):

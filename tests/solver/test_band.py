@@ -97,6 +97,21 @@ def test_a_weak_phonon_keeps_the_pole_and_a_strong_one_traps_the_hole():
     assert broad.energy[values.argmax()] == pytest.approx(0, abs=0.03)
 
 
+def test_the_band_passes_a_weak_phonon_s_faint_threshold():
+    free = band(CUPRATE, 64)
+    for g, tolerance in ((1e-4, 1e-3), (0.3, 0.1)):
+        found = band(CUPRATE, 64, phonon_coupling=g, phonon_energy=0.17)
+        rise = found.on_mesh.energy - found.minimum.energy
+        change = np.abs(rise - (free.on_mesh.energy - free.minimum.energy))
+        assert (change < tolerance + found.on_mesh.energy_error).all()  # poles become resonances
+        assert rise[found.on_mesh.well_defined].max() < 0.17
+
+
+def test_the_lowest_line_of_a_resolved_ladder_is_the_band():
+    found = band(CUPRATE, 32, phonon_coupling=2, phonon_energy=1)
+    assert found.ground_state is None and found.on_mesh.well_defined.all() and found.width < 0.2
+
+
 def test_a_sweep_gives_no_root_of_another_branch():
     result = scba.spectra([(0.3, -0.46, 0.216), (-0.3, 0.2, 0.4)], band=True)
     assert np.isnan([result.qp_energy[0], result.qp_weight[0], result.qp_damping[0]]).all()
