@@ -75,9 +75,9 @@ def figures(models: list[surrogate.Model], new: surrogate.Dataset) -> list[str]:
 
 
 def largest_deviation(model: surrogate.Model) -> float:
-    """In the box, and in boxes up to 1,000 times as large."""
+    """In the box, and in boxes up to 100 times as large."""
     rng = np.random.default_rng(0)
-    points = rng.uniform(*BOX.T, (600, 3)) * np.geomspace(1, 1000, 6).repeat(100)[:, None]
+    points = rng.uniform(*BOX.T, (600, 3)) * np.geomspace(1, 100, 6).repeat(100)[:, None]
     return model.predict(points, return_std=True, extrapolate=True)[1].max()
 
 

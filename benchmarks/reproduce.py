@@ -2,8 +2,8 @@
 
     python -m benchmarks.reproduce FOLDER [--only CASE]... [--device cpu] [--ranks N]
 
-The stores, the models and their scores all stay in FOLDER, so the same command carries on from
-where it was stopped. Delete a case's two files to fit it again.
+The stores, the models, their scores and the reports all stay in FOLDER, so the same command carries
+on from where it was stopped. A model is fitted again only if its options changed, or it is deleted.
 """
 
 import json
@@ -23,12 +23,21 @@ import surrogate
 from scba.support.outputs import atomic_output, json_kind
 from scba_cli.common import Command
 from surrogate.evaluation.score_tables import Table
+from surrogate.models.catalogue import INVERSE_PREFIX
 from surrogate.training.devices import pick_device
 
-SAMPLE, FULL = "paper_13265.h5", "paper_full.h5"
-DESIGNS = {SAMPLE: ["--sample", "13265"], FULL: ["--grid", "51"]}
+from .linear_head import LinearHead
+
+SAMPLE, FULL, SEVEN = "paper_13265.h5", "paper_full.h5", "seven_8192.h5"
+DESIGNS = {
+    SAMPLE: "--sample 13265",
+    FULL: "--grid 51",
+    SEVEN: "--sobol 8192 --preset lorentzian --k-mesh 64 --Jp -0.04 0.04 --ising 0 0.5 "
+    "--phonon-coupling 0 0.5 --phonon-energy 0.1 0.5",
+}
 MEASURES = {"overall_rmse": "overall RMSE", "mean_rmse": "mean row-RMSE", "mse": "MSE"}
 SCANS = 20
+SCALED_DOWN = {"config": "paper", "inducing": 192, "precision": "float32", "epochs": 120}
 SCORES = json_kind("the scores of a case", "test", "hardware")
 
 
@@ -47,10 +56,21 @@ CASES = {
     "ffnn": Case(SAMPLE, "mean_rmse", 7.83e-3, {"model": "ffnn"}),
     "poles": Case(SAMPLE, "mean_rmse", None, {"model": "poles"}),
     "dkl-svgp": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"}),
+    "dkl-svgp-paper": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"} | SCALED_DOWN),
+    "ffnn-large-tenth": Case(SAMPLE, "mean_rmse", None, {"model": "ffnn-large", "steps": 5000}),
+    "linear-head": Case(SAMPLE, "mean_rmse", None, {"model": LinearHead.name}),
+    "seven-poles": Case(SEVEN, "mean_rmse", None, {"model": "poles"}),
+    "seven-dkl-svgp": Case(SEVEN, "mean_rmse", None, {"model": "dkl-svgp"}),
+    "seven-ffnn": Case(SEVEN, "mean_rmse", None, {"model": "ffnn"}),
     "knn-full": Case(FULL, "mse", 4.71e-5, {"model": "knn", "config": "paper-full"}),
     "inverse-knn": Case(FULL, "mse", 4.19e-5, {"model": "knn", "inverse": True}),
     "inverse-ffnn": Case(FULL, "mse", 6.29e-7, {"model": "ffnn", "inverse": True}),
     "ffnn-large": Case(FULL, "mean_rmse", 1.93e-3, {"model": "ffnn-large"}),
+}
+#: Cases of one store that are scored together.
+REPORTS = {
+    "tables": ("ffnn-large-tenth", "dkl-svgp", "dkl-svgp-paper", "ffnn", "poles", "linear-head"),
+    "seven": ("seven-poles", "seven-dkl-svgp", "seven-ffnn"),
 }
 
 
@@ -59,7 +79,7 @@ def generate(store: Path, ranks: int) -> None:
     if store.exists() and scba.open_store(store).done.all():
         return
     programs = Path(sys.executable).parent
-    command = [str(programs / "scba-generate"), "-o", str(store), *DESIGNS[store.name]]
+    command = [str(programs / "scba-generate"), "-o", str(store), *DESIGNS[store.name].split()]
     if ranks > 1:
         launcher = programs / "mpirun"
         command = [str(launcher) if launcher.exists() else "mpirun", "-n", str(ranks), *command]
@@ -76,16 +96,37 @@ def hardware(model: surrogate.Model, device: str) -> str:
     return f"{torch.get_num_threads()} × {named[1] if named else platform.machine()}"
 
 
+def is_fitted(name: str, folder: Path) -> bool:
+    """Tell whether the folder has this case's model, with the options that it would get now."""
+    if not (path := folder / f"{name}.safetensors").exists():
+        return False
+    options = dict(CASES[name].fit)
+    model = INVERSE_PREFIX * options.pop("inverse", False) + options.pop("model")
+    return surrogate.load(path).options == surrogate.create(model, **options).options
+
+
 def measure(name: str, folder: Path, device: str) -> dict[str, Any]:
     """Fit one case unless its model exists, and score it."""
     case, path = CASES[name], folder / f"{name}.safetensors"
     store = folder / case.store
-    if not path.exists():
+    if not is_fitted(name, folder):
+        (folder / f"{name}.json").unlink(missing_ok=True)
         surrogate.fit(store, output=path, device=device, progress=True, **case.fit)
     model = surrogate.load(path)
     result = surrogate.evaluate(store, {name: model}, scans=SCANS)
     result.write_report(folder / f"{name}.html")
     return result.scores[name] | {"hardware": hardware(model, device)}
+
+
+def report(name: str, folder: Path) -> list[Table]:
+    """Score the finished cases of one report together, and return its tables of errors."""
+    cases = [case for case in REPORTS[name] if is_fitted(case, folder)]
+    if not cases:
+        return []
+    models = {case: surrogate.load(folder / f"{case}.safetensors") for case in cases}
+    result = surrogate.evaluate(folder / CASES[cases[0]].store, models)
+    result.write_report(folder / f"{name}.html")
+    return [result.summary(), *result.details()[:-1]]
 
 
 def table(folder: Path) -> Table:
@@ -115,16 +156,18 @@ def table(folder: Path) -> Table:
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @click.option("--ranks", default=psutil.cpu_count(logical=False) or 1, help="Ranks of the sweeps.")
 def main(folder: Path, only: tuple[str, ...], device: str, ranks: int) -> None:
-    """Reproduce the table of docs/results.md in FOLDER."""
+    """Reproduce the tables of docs/results.md in FOLDER."""
     pick_device(device)
     folder.mkdir(parents=True, exist_ok=True)
     for name in only or CASES:
-        if not (path := folder / f"{name}.json").exists():
+        if not ((path := folder / f"{name}.json").exists() and is_fitted(name, folder)):
             generate(folder / CASES[name].store, ranks)
             scores = measure(name, folder, device)
             with atomic_output(path, kind=SCORES) as temporary:
                 temporary.write_text(json.dumps(scores, indent=2) + "\n")
-    click.echo(table(folder).markdown())
+    wanted = [name for name, cases in REPORTS.items() if set(cases) & set(only or CASES)]
+    tables = [table(folder), *(part for name in wanted for part in report(name, folder))]
+    click.echo("\n\n".join(part.markdown() for part in tables))
 
 
 if __name__ == "__main__":

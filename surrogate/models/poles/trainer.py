@@ -25,6 +25,8 @@ _SOAP: dict[str, Any] = {
     "precondition_frequency": 30,
     "eps": 1e-12,
 }
+#: A batch is a far smaller share of the zone's spectra, and longer averages suit its noise.
+_ZONE_SOAP = _SOAP | {"betas": (0.95, 0.99), "shampoo_beta": 0.99}
 _VALIDATIONS = 100
 _FAINT = 0.1  # of the mean intensity: a fainter spectrum counts no more than one of this RMS
 _BYTES_PER_WEIGHT = 200  # with SOAP's matrices, and the copies for rollback
@@ -66,6 +68,7 @@ def fit_poles(
         batch_size=options.batch_size,
         rate=options.learning_rate,
         loss_unit=1.0 if relative else units.intensity,
+        settings=_ZONE_SOAP if relative else _SOAP,
         stage="poles",
         share=0.9,
     )
@@ -83,10 +86,11 @@ def minimise(
     batch_size: int,
     rate: float,
     loss_unit: float = 1.0,
+    settings: dict[str, Any] = _SOAP,
     **stage: Any,
 ) -> None:
     """Minimise the mean of `row_loss` with SOAP. The log shows it times `loss_unit`."""
-    soap = SOAP(module.parameters(), weight_decay=0.0, **_SOAP)
+    soap = SOAP(module.parameters(), weight_decay=0.0, **settings)
 
     def batch_loss(*batch: Tensor) -> Tensor:
         return row_loss(*batch).mean()

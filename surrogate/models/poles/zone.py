@@ -38,16 +38,18 @@ class ZonePoles(Poles):
     class Options(Poles.Options):
         def sized_for(self, n_spectra: int) -> "Poles.Options":
             """Return these options with every None replaced."""
-            size = min(n_spectra / 80_000, 4)  # 1 for a sweep of 2,048 points
-            sized = replace(
+            size = min(n_spectra / 157_248, 4)  # tuned on a sweep of 4,096 points
+            width = self.width or 16 * round(10 * size**0.15)
+            batch_size = self.batch_size or round(512 * size**0.25)
+            steps = 36_800 * size**0.6
+            return replace(
                 self,
-                poles=self.poles or 64,
-                width=self.width or 16 * round(10 * size**0.15),
-                batch_size=self.batch_size or round(384 * size**0.25),
+                poles=self.poles or (128 if size > 0.05 else 64),
+                width=width,
+                batch_size=batch_size,
+                epochs=self.epochs or math.ceil(steps / math.ceil(n_spectra / batch_size)),
+                learning_rate=self.learning_rate or 0.05 / math.sqrt(max(width, 100)),
             )
-            batches = math.ceil(n_spectra / (sized.batch_size or 1))
-            sized = replace(sized, epochs=self.epochs or math.ceil(40_000 * size**0.6 / batches))
-            return Poles.Options.sized_for(sized, n_spectra)
 
     name = "poles-zone"
     whole_zone = True
