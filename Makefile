@@ -20,7 +20,7 @@ $(INSTALLED): pyproject.toml
 
 demo: $(INSTALLED)
 	mkdir -p runs/demo
-	env mpirun -n $(RANKS) scba-generate -o runs/demo/spectra.h5 --sample 1326
+	env mpirun -n $(RANKS) scba-generate -o runs/demo/spectra.h5 --sobol 1326
 	$(BIN)/surrogate-fit runs/demo/spectra.h5 -o runs/demo/poles.safetensors
 	$(BIN)/surrogate-evaluate runs/demo/spectra.h5 runs/demo/poles.safetensors -o runs/demo/report.html
 	$(BIN)/surrogate-predict --model runs/demo/poles.safetensors --at -0.34 0.23 0.4 \
@@ -30,12 +30,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test: lint
 	$(BIN)/pytest -q
 
 bench: $(INSTALLED)
-	set -e; for name in solver accuracy scaling shipped dkl inversion commands; do \
+	set -e; for name in solver accuracy scaling shipped intervals dkl inversion commands; do \
 		$(BIN)/python -m benchmarks.$$name; done
 	$(BIN)/python -m benchmarks.surrogates --full
 	$(BIN)/python -m benchmarks.dkl --paper

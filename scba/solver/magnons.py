@@ -46,8 +46,9 @@ class MagnonModes:
         counted[0] = False
         self._omega = np.where(counted, omega, omega[counted].max())
         coefficients = [v**2, u**2]
-        if hamiltonian.ising or hamiltonian.Jp or hamiltonian.Jpp or hamiltonian.Jc:
-            coefficients.append(-hamiltonian.spin_waves(_ORIGIN)[1] / self._omega)  # 2uv/γ
+        over_gamma = -hamiltonian.spin_waves(_ORIGIN)[1] / self._omega  # 2uv/γ, since B ∝ γ
+        if np.abs(over_gamma + v**2 + u**2)[counted].max() > 1e-9:  # else a transform is saved
+            coefficients.append(over_gamma)
         self._coefficients = 16 * counted * np.array(coefficients)
         self.flips = float(self._coefficients[0] @ share) / 16
         if self.gap:
