@@ -6,11 +6,13 @@ python -m benchmarks.accuracy [--points 300] [--cases 2000]
 import argparse
 from collections.abc import Iterator
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 
 import scba
 from scba.solver.band import BandSolver
+from scba.solver.hole import Hole
 from tests import random_cases
 
 from .timing import print_table, seconds
@@ -67,6 +69,35 @@ def anywhere(count: int) -> Iterator[tuple]:
         yield name, count, f"{dos.max():.2%}", f"{of_a.max():.2%}", np.count_nonzero(least < 0)
 
 
+def momenta(count: int) -> Iterator[tuple]:
+    """The electron's interpolated A against solves of its own, at two momenta each."""
+    rng = np.random.default_rng(7)
+    box = rng.uniform([-0.5, -0.5, 0.2], [0.5, 0.5, 1], (count, 3))
+    wide = [random_cases.case(seed, True)[0] for seed in range(10_000, 10_000 + 4 * count)]
+    groups = {
+        "The papers' box, default settings": [(scba.Hamiltonian(*p), 128, 0.05) for p in box],
+        "Any terms, meshes 16 to 48, η 0.05 to 0.3": [
+            (h, 16 * int(rng.integers(1, 4)), rng.uniform(0.05, 0.3)) for h in wide
+        ],
+    }
+    for name, cases in groups.items():
+        errors = []
+        for hamiltonian, size, eta in cases:
+            window = hamiltonian.bounds[0] - 1, hamiltonian.bounds[1] + 3
+            settings = scba.Settings(size, size, eta, eta, *window, 801, particle="electron")
+            hole, k = Hole(hamiltonian, settings), rng.uniform(-1, 1, (2, 2))
+            values = hole.green(k, settings.omega).imag
+            with mock.patch("scba.solver.hole._SMALLEST_MESH", 9999):
+                exact = hole.green(k, settings.omega).imag
+            errors.extend(np.abs(values - exact).max(axis=1) / np.abs(exact).max(axis=1))
+        yield (
+            name,
+            len(errors),
+            f"{np.count_nonzero(errors) / len(errors):.0%}",
+            f"{max(errors):.1e}",
+        )
+
+
 def bands(count: int) -> Iterator[tuple]:
     """How often a change of the band exceeds both 3% and its stated error."""
     points = np.random.default_rng(100).uniform([-0.5, -0.5, 0.2], [0.5, 0.5, 1], (count, 3))
@@ -92,6 +123,7 @@ def main() -> None:
     print_table(("`lorentzian` with", "A spectrum", "DOS error", "A error over its peak"), cases())
     header = "Random cases", "Count", "DOS, largest", "A, largest", "Negative"
     print_table(header, anywhere(options.cases))
+    print_table(("Off the mesh", "Momenta", "Interpolated", "Largest error"), momenta(100))
     print_table(("The band with", "Bandwidths beyond", "Weights beyond"), bands(100))
 
 

@@ -77,7 +77,7 @@ class BandSolver:
         packed = self._mesh.point_index(steps[:, None], steps)
         # The distinct packed points, a place of each on the mesh, and the way back from the mesh.
         self._points, self._places, self._unfold, _ = np.unique_all(packed)
-        self._low = self._solved(self._eta).lowest_root_anywhere() - self._J / 2
+        self._low = self._solved(self._eta).lowest_root_anywhere() - 3 * self._eta
         self._high, self._blur = self._low + 4 * self._J, 0.0
         self.ground_state: float | None = None
         self._guide: Floats | None = None  # where the band would be without a weak phonon
@@ -111,7 +111,9 @@ class BandSolver:
     @cached_property
     def minimum(self) -> BandMinimum:
         band, stride = self.on_mesh, max(1, self._size // 64)
-        at = lowest_point(band.energy, band.k)
+        # A faint echo of the lowest state, at another k, may seem to lie just below it.
+        tallest = band.weight[band.energy < np.nanmin(band.energy) + 2 * self._eta].max()
+        at = lowest_point(np.where(band.weight >= tallest / 20, band.energy, np.nan), band.k)
         points, spacing = around(self._unfold, at, stride), 2 * stride / self._size
         ridge = self._ridge[points].ravel()
         energies = np.full((2, len(ridge)), np.nan)
@@ -128,11 +130,16 @@ class BandSolver:
         with np.errstate(invalid="ignore"):  # a flat direction has no error
             changes = [np.nan_to_num(abs(r.masses - best.masses), posinf=np.inf) for r in rivals]
         errors = changes[0] + changes[1] / 3
-        k = np.abs(band.k[at] + best.move).round(6)
-        there = self.at(k[None])[0]
+        k, there = np.abs(band.k[at] + best.move).round(6), band[at]
+        energy = float(np.fmin(best.energy, there.energy))
+        moved = self.at(k[None])[0]
+        if abs(moved.energy - energy) < self._eta / 10:
+            there = moved
+        else:  # the mesh is too coarse for a paraboloid to find anything between its points
+            k, energy = np.abs(there.k), float(there.energy)
         return BandMinimum(
             k=k,
-            energy=float(np.fmin(best.energy, band.energy[at])),
+            energy=energy,
             weight=float(there.weight),
             masses=best.masses,
             directions=best.directions,
@@ -160,7 +167,9 @@ class BandSolver:
     def _solved(self, eta: float) -> SelfEnergy:
         if eta not in self._solves:
             bottom = float(self._hamiltonian.bounds[0])
-            settings = Settings(self._size, self._size, eta, eta, bottom, 0, 2, self._refine)
+            # A small final η keeps the long steps' noise from making maxima in the tails of A.
+            strict = min(eta, max(eta / 10, 3e-4))
+            settings = Settings(self._size, self._size, eta, strict, bottom, 0, 2, self._refine)
             top = self._high if self._solves else bottom
             self._solves[eta] = SelfEnergy(self._hamiltonian, self._mesh, settings, top)
         return self._solves[eta]
@@ -174,8 +183,8 @@ class BandSolver:
         solved = self._solved(self._pole_etas[-1])
         ground_state, eta = solved.ground_state(), solved.settings.eta
         line = Lines(solved, self._points).profile(ground_state - eta, ground_state + eta)[1]
-        self._low = ground_state - self._J / 2
-        share = np.pi * eta * line.max() / free.minimum.weight
+        self._low = ground_state - 3 * self._eta
+        share = np.pi * eta * line.max() / max(free.minimum.weight, 1e-9)
         if share >= 1 / np.e:
             shift = ground_state - free.minimum.energy
             self._guide = free.on_mesh.energy.ravel()[self._places] + shift
@@ -195,7 +204,9 @@ class BandSolver:
             ridge = self._first_peaks(lines, blur, self._guide)
             if self._guide is not None:  # the band may jump where it meets the phonon's threshold
                 ridge[~(ridge < self._guide + self._J)] = np.nan
-                return ridge, self._below_continuum(ridge)
+                if not np.isnan(ridge).all():
+                    return ridge, self._below_continuum(ridge)
+                self._guide = None
             if not np.isnan(ridge).all():
                 is_pole = np.zeros(len(ridge), bool) if blur else self._below_continuum(ridge)
                 kept = self._connected(ridge, is_pole | (ridge == np.nanmin(ridge)))

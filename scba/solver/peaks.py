@@ -91,8 +91,15 @@ class Lines:
         h = self.eta / 2
         below, middle, above = self.green(maximum[:, None] + [-h, 0, h]).T
         distance = h * (below - above) / (above + below - 2 * middle)  # from z to the maximum
+        # A faint bump on a large background gives a far pole, which is the background's.
+        distance = np.where(np.abs(distance.real) < np.abs(distance.imag), distance, 1j * self.eta)
         weight = np.abs((middle - above) * distance * (distance + h) / h)
-        return Peaks(maximum, maximum - distance.real, weight, (distance.imag - self.eta).clip(0))
+        return Peaks(
+            maximum,
+            maximum - distance.real.clip(-2 * h, 2 * h),
+            weight,
+            (distance.imag - self.eta).clip(0),
+        )
 
 
 def _is_maximum(values: Floats) -> np.ndarray:

@@ -12,7 +12,7 @@ CUPRATE = (-0.12 / 0.35, 0.08 / 0.35, 0.4)
 
 
 def band(params, size=128, sharpen=1, **terms):
-    return BandSolver(scba.Hamiltonian(*params, **terms), scba.Settings(size, 4), sharpen)
+    return BandSolver(scba.Hamiltonian(*params, **terms), scba.Settings(size, size), sharpen)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,19 @@ def test_a_finer_mesh_or_eta_stays_within_the_errors(seed):
         assert abs(other.width - own.width) < max(0.03 * own.width, own.width_error)
         change = np.abs(other.at(poles.k).weight - poles.weight)
         assert (change < np.maximum(0.03 * poles.weight, poles.weight_error)).all()
+
+
+@pytest.mark.parametrize(
+    ("params", "size"),
+    [((1.098, -1.171, 0.034), 10), ((-2.668, -0.867, 0.022), 4), ((0, 0.5, 0.6), 10)],
+)
+def test_a_steep_band_on_a_coarse_mesh_starts_at_the_lowest_peak(params, size):
+    minimum = band(params, size).minimum
+    window = minimum.energy - 2, minimum.energy + 2
+    hole = scba.solve(*params, k_mesh=size, eta=params[2] / 8, window=window)
+    values = hole.spectral_function(minimum.k)[0]
+    assert hole.energy[values.argmax()] == pytest.approx(minimum.energy, abs=params[2] / 8)
+    assert np.pi * params[2] / 8 * values.max() == pytest.approx(minimum.weight, rel=0.2)
 
 
 def test_a_minimum_at_the_zone_s_edge():
