@@ -187,9 +187,10 @@ def _prepare(
     unfinished.unlink(missing_ok=True)  # left by a run that was killed while it made the store
     needs, old, damaged = _plan(path, layout, settings)
     require_memory(
-        ranks_here * (needs.rank_bytes - estimate([], settings).memory),  # beyond idle ranks
+        needs.rank_bytes - estimate([], settings).memory,  # beyond idle ranks
         f"running {ranks_here} rank{'s' * (ranks_here > 1)} on this machine",
         "use fewer ranks on each machine, or a smaller mesh",
+        processes=ranks_here,
     )
     if len(damaged):
         display.say(f"{path} is damaged in {name_rows(damaged)}, to be solved again")
