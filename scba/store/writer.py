@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple, Self
 
 import h5py
@@ -132,19 +133,24 @@ class RowFile:
             }
         if any(place.first_byte is None for place in self._places.values()):
             raise InputError(f"{path} was repacked by another program, so it cannot be continued")
-        self._descriptor = os.open(path, os.O_RDWR)
+        # Reading has its own position in the file, so that it never waits for a long write.
+        self._writer, self._reader = path.open("r+b", buffering=0), path.open("rb", buffering=0)
+        self._writing, self._reading = Lock(), Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        os.close(self._descriptor)
+        with self._reader:
+            self._writer.close()
 
     def read(self, name: str, start: int, count: int) -> NDArray:
         """Return `count` rows of a dataset, or as many as there are."""
         place = self._places[name]
         n_bytes = min(count, self.size - start) * place.row.itemsize
-        return np.frombuffer(os.pread(self._descriptor, n_bytes, place.byte_of(start)), place.row)
+        with self._reading:
+            self._reader.seek(place.byte_of(start))
+            return np.frombuffer(self._reader.read(n_bytes), place.row)
 
     def write(self, name: str, start: int, values: ArrayLike) -> NDArray:
         """Write consecutive rows of a dataset, and return them in the file's type."""
@@ -152,10 +158,11 @@ class RowFile:
         array = np.ascontiguousarray(values, place.row.base)
         if array.shape[1:] != place.row.shape or start + len(array) > self.size:
             raise ValueError(f"an array of shape {array.shape} does not fit {name} at row {start}")
-        data, offset = array.reshape(-1).view(np.uint8).data, place.byte_of(start)
-        while len(data):
-            written = os.pwrite(self._descriptor, data, offset)
-            data, offset = data[written:], offset + written
+        data = array.reshape(-1).view(np.uint8).data
+        with self._writing:
+            self._writer.seek(place.byte_of(start))
+            while len(data):
+                data = data[os.write(self._writer.fileno(), data) :]
         return array
 
     def put(self, start: int, block: Block) -> None:
@@ -167,7 +174,7 @@ class RowFile:
 
     def sync(self) -> None:
         """Wait until all that was written is on disk."""
-        os.fsync(self._descriptor)
+        os.fsync(self._writer.fileno())
 
     def commit(self, blocks: Sequence[tuple[int, Block]]) -> None:
         """Write blocks of results, each from its first row, and mark them once they are on disk."""

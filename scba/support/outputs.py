@@ -83,7 +83,7 @@ def hdf5_kind(name: str, /, *keys: str, **values: Any) -> Kind:
 
 
 def check_output(
-    path: PathLike, inputs: Inputs = (), *, kind: Kind | None = None, overwrite: bool = False
+    path: PathLike, inputs: Inputs = (), *, kind: Kind, overwrite: bool = False
 ) -> Path:
     """Refuse an output that cannot be written, or would replace a file that it may not."""
     path = check_writable(path)
@@ -101,7 +101,7 @@ def check_output(
             f"{path} is a store of solved spectra, or what is left of one, and is never replaced; "
             "choose another output name"
         )
-    if kind and not overwrite and not kind.recognises(path):
+    if not overwrite and not kind.recognises(path):
         raise InputError(
             f"{path} exists and is not {kind.name}; choose another output name, "
             "or replace it with --overwrite (overwrite=True in Python)"
@@ -132,7 +132,7 @@ def check_writable(path: PathLike) -> Path:
 
 @contextmanager
 def atomic_output(
-    path: PathLike, inputs: Inputs = (), *, kind: Kind | None = None, overwrite: bool = False
+    path: PathLike, inputs: Inputs = (), *, kind: Kind, overwrite: bool = False
 ) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which becomes `path` if the block succeeds.
 

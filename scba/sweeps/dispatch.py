@@ -12,6 +12,8 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from ctypes import c_ulong, py_object, pythonapi
+from threading import get_ident
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -148,7 +150,8 @@ class Committer:
 
 def coordinate(job: Job, queue: Queue, committer: Committer, solve: Solve) -> None:
     """Do rank 0's part: serve the other ranks, and solve batches too, until all rows are in."""
-    solver = ThreadPoolExecutor(1)
+    solver, own = ThreadPoolExecutor(1), None
+    thread = solver.submit(get_ident).result()
 
     def start_own(last: Result | None) -> Future[Result] | None:
         batch = queue.take(last)
@@ -171,7 +174,9 @@ def coordinate(job: Job, queue: Queue, committer: Committer, solve: Solve) -> No
                 time.sleep(_POLL_SECONDS)
             committer.tick()
     finally:
-        solver.shutdown(wait=False)
+        if own and own.running():  # or Python would wait for the batch before it exits
+            pythonapi.PyThreadState_SetAsyncExc(c_ulong(thread), py_object(KeyboardInterrupt))
+        solver.shutdown(wait=False, cancel_futures=True)
 
 
 def work(job: Job, solve: Solve) -> None:

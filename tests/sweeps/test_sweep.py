@@ -1,9 +1,11 @@
 """The sweep in one process: results, resuming, refusals and the order of writes."""
 
+import _thread
 import errno
 import os
 import signal
-import socket
+import threading
+import time
 from collections import Counter
 
 import h5py
@@ -13,7 +15,6 @@ from click.testing import CliRunner
 
 import scba
 from scba.results import BAND
-from scba.support.lock import sole_writer
 from scba.sweeps import dispatch
 from scba_cli.generate import main
 
@@ -70,7 +71,7 @@ def test_a_resume_solves_only_the_missing_rows_while_a_reader_is_open(path, monk
 
 def test_rows_are_synced_before_they_are_marked(path, monkeypatch):
     """After every single write, the rows marked done are among those that an fsync has covered."""
-    pwrite, fsync, synced, marked = os.pwrite, os.fsync, set(), []
+    original, fsync, synced, marked = os.write, os.fsync, set(), []
 
     def sync(descriptor):
         fsync(descriptor)
@@ -79,30 +80,30 @@ def test_rows_are_synced_before_they_are_marked(path, monkeypatch):
                 synced.update(np.flatnonzero(np.isfinite(file["spectral_function"][:, -1, -1])))
 
     def write(*arguments):
-        count = pwrite(*arguments)
+        count = original(*arguments)
         if path.exists():
             marked.append(set(scba.open_store(path).rows))
             assert marked[-1] <= synced
         return count
 
     monkeypatch.setattr(os, "fsync", sync)
-    monkeypatch.setattr(os, "pwrite", write)
+    monkeypatch.setattr(os, "write", write)
     scba.generate(path, DESIGN, SETTINGS, K)
     assert marked[0] == set() and marked[-1] == set(range(30))
 
 
 @pytest.mark.parametrize("writes", [0, 4, 7, 9, 12, 13, 18])
 def test_a_disk_that_fills_at_any_write_loses_nothing(path, monkeypatch, writes):
-    pwrite, allowed = os.pwrite, iter(range(writes))
+    original, allowed = os.write, iter(range(writes))
 
-    def write(descriptor, data, offset):
+    def write(descriptor, data):
         if next(allowed, None) is None:
-            pwrite(descriptor, data[: len(data) // 2], offset)
+            original(descriptor, data[: len(data) // 2])
             raise OSError(errno.ENOSPC, "No space left on device")
-        return pwrite(descriptor, data, offset)
+        return original(descriptor, data)
 
     with monkeypatch.context() as patch, pytest.raises(scba.InputError, match="No space left"):
-        patch.setattr(os, "pwrite", write)
+        patch.setattr(os, "write", write)
         scba.generate(path, DESIGN, SETTINGS, K)
     assert list(path.parent.iterdir()) in ([], [path])
     store = scba.generate(path, DESIGN, SETTINGS, K)
@@ -151,22 +152,6 @@ def test_a_repacked_store_reads_but_is_not_written(path):
     assert_solved(scba.open_store(path))
     with pytest.raises(scba.InputError, match="repacked"):
         scba.generate(path, DESIGN, SETTINGS, K)
-
-
-def test_without_file_locks_only_a_writer_known_to_be_dead_is_passed(path, monkeypatch):
-    def no_locks(*arguments):
-        raise OSError(errno.ENOLCK, "No locks available")
-
-    monkeypatch.setattr("fcntl.flock", no_locks)
-    lock, host = path.with_name(".spectra.h5.lock"), socket.gethostname()
-    for holder in (f"{os.getppid()} on {host}", "99999999 on another-node"):
-        lock.write_text(holder + "\n")
-        with pytest.raises(scba.InputError, match=f"{holder}.*delete"), sole_writer(path):
-            pass
-    lock.write_text(f"99999999 on {host}\n")
-    with sole_writer(path):
-        assert str(os.getpid()) in lock.read_text()
-    assert not lock.exists()
 
 
 def test_a_thousand_ranks_send_about_one_message_a_second_and_finish_together():
@@ -248,7 +233,7 @@ def test_bad_requests_are_refused_before_any_work(command, tmp_path, monkeypatch
 def test_a_grown_store_equals_one_made_whole_wherever_it_was_stopped(path, monkeypatch, design):
     whole = scba.generate(path.with_name("whole.h5"), design(12), SETTINGS, K).path.read_bytes()
     small = scba.generate(path, design(5), SETTINGS, K).path.read_bytes()
-    pwrite = os.pwrite
+    original = os.write
     for writes in (0, 8, 12, 16, 20):
         path.write_bytes(small)
         allowed = iter(range(writes))
@@ -256,10 +241,10 @@ def test_a_grown_store_equals_one_made_whole_wherever_it_was_stopped(path, monke
         def write(*arguments, allowed=allowed):
             if next(allowed, None) is None:
                 raise KeyboardInterrupt
-            return pwrite(*arguments)
+            return original(*arguments)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(os, "pwrite", write)
+            patch.setattr(os, "write", write)
             scba.generate(path, design(12), SETTINGS, K)
         assert scba.plan(path, design(12), SETTINGS, K).done >= 5
         assert scba.generate(path, design(12), SETTINGS, K).path.read_bytes() == whole
@@ -286,3 +271,21 @@ def test_further_terms_the_particle_and_the_band_reach_the_solver_and_the_store(
 def test_a_sweep_refuses_parameters_that_are_not_the_hamiltonians(path):
     with pytest.raises(scba.InputError, match="a sweep's parameters are.*got Jq"):
         scba.generate(path, scba.grid(2, scba.Box(Jq=(0, 1))))
+
+
+def test_an_interrupt_also_ends_the_batch_in_hand(path, monkeypatch):
+    ended = threading.Event()
+
+    def endless(*arguments, **keywords):
+        try:
+            _thread.interrupt_main()
+            for _ in range(6000):
+                time.sleep(0.01)
+        except KeyboardInterrupt:
+            ended.set()
+            raise
+
+    monkeypatch.setattr("scba.solver.batch.spectra", endless)
+    with pytest.raises(KeyboardInterrupt):
+        scba.generate(path, DESIGN, SETTINGS, K)
+    assert ended.wait(30)
