@@ -4,21 +4,45 @@ Nothing heavy is imported here, or at the top of any command, so that ``--help``
 """
 
 import gc
+import io
+import os
+import sys
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from scba.support.cgroups import core_quota
+
 SOLVER_FIELDS = ("k_mesh", "q_mesh", "eta", "final_eta", "n_omega", "refine")
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_TORCH_IS_FULL = "DefaultCPUAllocator"  # in the RuntimeError that torch raises for a MemoryError
 
 
 class Command(click.Command):
-    """A command that reports bad input and failed file access in one line, with no traceback."""
+    """A command that reports bad input and failed file access in one line, with no traceback.
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    One that runs on `ranks` keeps to one thread on each, and only the first reports a refusal.
+    """
+
+    def __init__(self, *args: Any, ranks: bool = False, **kwargs: Any) -> None:
         kwargs["context_settings"] = {"help_option_names": ["-h", "--help"], "show_default": True}
         super().__init__(*args, **kwargs)
+        self._ranks = ranks
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """Set the process up before the options are read, since reading some loads NumPy."""
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        if self._ranks:  # the idle threads of BLAS on every rank can exhaust a node's limit
+            os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+        elif core_quota():  # BLAS and torch follow the affinity, but no quota
+            from scba.support.resources import core_count
+
+            os.environ.setdefault("OMP_NUM_THREADS", str(core_count()))
+        return super().main(*args, **kwargs)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Refuse an option that is given twice, where click would keep only the last."""
@@ -40,7 +64,21 @@ class Command(click.Command):
         except BrokenPipeError:
             raise
         except (InputError, OSError) as error:
+            if self._ranks and _launched_rank():
+                return None  # rank 0 reports and fails; Open MPI can hang if several fail at once
             raise click.ClickException(str(error)) from error
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and _TORCH_IS_FULL not in str(error):
+                raise
+            raise click.ClickException(
+                "the memory ran out; ask for more, raise ulimit -v, or make the task smaller"
+            ) from error
+
+
+def _launched_rank() -> int:
+    from scba.sweeps.launcher import detect
+
+    return launch.rank if (launch := detect()) else 0
 
 
 overwrite_option = click.option(

@@ -32,7 +32,7 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, ranks=True)
 @click.option(
     "-o", "--output", type=Path, default="spectra.h5", help="The store to make or resume."
 )
@@ -66,8 +66,6 @@ def main(output: Path, band: bool, zone: bool, dry_run: bool, **options: Any) ->
     resume, on any number of ranks; a larger --sample or --sobol extends the store. Equal ends of
     a range fix a parameter. Energies are in units of t, and momenta in units of π.
     """
-    # The solver uses no BLAS, whose idle threads on every rank can exhaust a node's limit.
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     job = scba.current_job()
     _handle_stop_signals(job)
     try:
@@ -77,10 +75,6 @@ def main(output: Path, band: bool, zone: bool, dry_run: bool, **options: Any) ->
             return
         start = time.monotonic()
         store = scba.generate(output, *sweep, band=band, zone=zone, progress=True)
-    except (scba.InputError, OSError):
-        if job.rank:
-            return  # rank 0 reports and fails; Open MPI can hang if several ranks fail at once
-        raise
     except KeyboardInterrupt:
         os._exit(1)  # the store is closed; do not wait for the batch in hand
     if job.rank == 0:

@@ -60,15 +60,15 @@ class Progress(Display):
         super().__init__(shown and done < total)
         self._total, self._done, self._start = total, done, time.monotonic()
         self._first: tuple[float, int] | None = None
-        resumed = f", resuming after {done:,}" if done else ""
+        resumed = f", resuming after {done:,}" if done else "; if stopped, run it again to resume"
         self.say(f"Solving {total - done:,} spectra on {ranks:,} rank{'s' * (ranks > 1)}{resumed}")
         if self.on_terminal:
             self.open_bar(total=total, initial=done, unit=" spectra", smoothing=0.1)
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
-        if self._done < self._total:
-            self.say(
+        if self._done < self._total and self.shown:
+            _say_last(
                 f"Stopped with {self._done:,} of {self._total:,} spectra saved; "
                 "the same command resumes"
             )
@@ -100,9 +100,24 @@ def format_seconds(seconds: float) -> str:
 
 def _on_terminal() -> bool:
     """Tell whether standard error ends on a terminal, through mpirun's pipes if need be."""
+    if stream := _stream_of(*_LAUNCHERS):
+        return str(stream.resolve()).startswith(("/dev/pts/", "/dev/tty"))
+    return sys.stderr.isatty()
+
+
+def _say_last(text: str) -> None:
+    """Print a line past Open MPI 5's launcher, which forwards nothing once it is told to stop."""
+    if stream := _stream_of("prterun"):
+        with suppress(OSError), stream.open("a", encoding="utf-8") as file:
+            return print(text, file=file, flush=True)
+    print(text, file=sys.stderr, flush=True)
+
+
+def _stream_of(*launchers: str) -> Path | None:
+    """Return the standard error of an ancestor with one of these names, where Linux shows it."""
     with suppress(psutil.Error, OSError):
         for process in psutil.Process().parents():
-            if process.name().startswith(_LAUNCHERS):
-                target = Path(f"/proc/{process.pid}/fd/2").readlink()
-                return str(target).startswith(("/dev/pts/", "/dev/tty"))
-    return sys.stderr.isatty()
+            stream = Path(f"/proc/{process.pid}/fd/2")
+            if process.name().startswith(launchers) and stream.exists():
+                return stream
+    return None

@@ -9,17 +9,17 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
 from scba.errors import InputError
 
+from . import launcher
+
 T = TypeVar("T")
 
-# An inner launcher's variable comes before Slurm's. SLURM_NTASKS is set for serial commands too.
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-_RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PALS_RANKID", "ALPS_APP_PE")
+_CHOICE = "MPI4PY_LIBMPI"  # the files and folders in which mpi4py looks for the library
 
 
 class Job:
@@ -89,31 +89,38 @@ class Job:
 @cache
 def current_job() -> Job:
     """Return the job that this process belongs to. The first call is collective."""
-    variable = next((name for name in _SIZE_VARIABLES if name in os.environ), None)
-    launched = int(os.environ[variable]) if variable else 0
-    other_launcher = not launched and any(name in os.environ for name in _RANK_VARIABLES)
-    if launched <= 1 and not other_launcher and "mpi4py.MPI" not in sys.modules:
+    launch = launcher.detect()
+    if not launch and "mpi4py.MPI" not in sys.modules:
         return Job()
-    mpi = _load_mpi()
-    library = mpi.get_vendor()[0]
-    mismatch = InputError(
-        f"the launcher (which set {variable}={launched}) and the MPI library ({library}) do not "
-        "match; use that library's own mpirun, or try srun --mpi=pmix or --mpi=pmi2"
-    )
+    mpi = _load_mpi(launch)
     if not mpi.Is_initialized():
-        # Under Open MPI's launcher, an MPICH without PMIx would abort in Init.
-        no_pmix = library == "MPICH" and "pmix" not in mpi.Get_library_version().lower()
-        if variable == "OMPI_COMM_WORLD_SIZE" and no_pmix:
-            raise mismatch
+        if launch and _cannot_start(mpi, launch):
+            raise _mismatch(mpi, launch)
         mpi.Init_thread(mpi.THREAD_FUNNELED)
     if mpi.COMM_WORLD.size > 1:
         return Job(mpi.COMM_WORLD.Dup())
-    if launched > 1:  # every process is rank 0 of 1, and would do the whole job
-        raise mismatch
+    if launch and launch.size:  # every process is rank 0 of 1, and would do the whole job
+        raise _mismatch(mpi, launch)
     return Job()
 
 
-def _load_mpi() -> Any:
+def _load_mpi(launch: launcher.Launch | None) -> Any:
+    if launch and "mpi4py.MPI" not in sys.modules and _CHOICE not in os.environ:
+        if launch.rank == 0 and (folder := launcher.shadowed()):
+            print(
+                f"Using the MPI of {sys.prefix}, whose mpirun started this job, and not the one "
+                f"in {folder}. For that one, put its mpirun first on PATH",
+                file=sys.stderr,
+            )
+        if places := launcher.libraries(launch):
+            os.environ[_CHOICE] = os.pathsep.join(places)
+            with suppress(InputError):
+                return _import_mpi()
+            del os.environ[_CHOICE]
+    return _import_mpi()
+
+
+def _import_mpi() -> Any:
     try:
         import mpi4py
 
@@ -125,6 +132,27 @@ def _load_mpi() -> Any:
             f"({str(error).splitlines()[0]}); load your site's MPI module, or pip install mpich"
         ) from error
     return MPI
+
+
+def _cannot_start(mpi: Any, launch: launcher.Launch) -> bool:
+    """Foresee the mismatches on which the library would abort, once on every rank."""
+    vendor, version = mpi.get_vendor()
+    if vendor == "MPICH":
+        return launch.by_pmix and "pmix" not in mpi.Get_library_version().lower()
+    if vendor == "Open MPI" and launch.launcher == launcher.SRUN and not launch.by_pmix:
+        return version[0] >= 5 or "PMI_FD" not in os.environ  # before 5 it may have Slurm's PMI-2
+    return False
+
+
+def _mismatch(mpi: Any, launch: launcher.Launch) -> InputError:
+    vendor, version = mpi.get_vendor()
+    cure = f"its own mpirun, or srun --mpi={'pmix' if vendor == 'Open MPI' else 'pmi2'}"
+    if vendor == "MPICH" and launch.by_pmix:
+        cure += ". To use Open MPI instead, load its module"
+    return InputError(
+        f"{launch.launcher} and the MPI library ({vendor} {'.'.join(map(str, version))}) do not "
+        f"match, so the processes cannot find each other; start them with {cure}"
+    )
 
 
 def _wait(ready: Callable[[], T | None]) -> T:

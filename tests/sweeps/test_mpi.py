@@ -58,7 +58,7 @@ class Sweeps:
         env = {**os.environ, "PATH": PATH, **dict(env)}
         if hook:
             (self.folder / "sitecustomize.py").write_text(HOOK.format(line=hook))
-            env["PYTHONPATH"] = str(self.folder)
+            env["PYTHONPATH"] = on_path(self.folder)
         launcher = [*MPIRUN, "-n", str(ranks)] if ranks else []
         assert shutil.which(MPIRUN[0], path=PATH), "these tests need mpirun: pip install mpich"
         popen = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | popen
@@ -112,6 +112,10 @@ def clean(tmp_path_factory):
     """The datasets of an undisturbed run without MPI, which also fills the solver's cache."""
     path = tmp_path_factory.mktemp("clean") / "spectra.h5"
     return datasets(scba.generate(path, scba.sample(600), SETTINGS, [(0.5, 0.5)]).path)
+
+
+def on_path(folder):
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 def datasets(path):
@@ -181,15 +185,23 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(sweeps):
     sweeps.wait_for_rows(first)
 
 
-@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"])
-def test_a_mismatched_launcher_is_refused(sweeps, variable):
-    """Without the launcher's own variables, each process that it starts is rank 0 of 1."""
-    alone = f"env -i PATH={shlex.quote(PATH)} {variable}=2 scba-generate {OPTIONS}"
-    command = [*MPIRUN, "-n", "2", *shlex.split(alone)]
-    env = {**os.environ, "PATH": PATH}
-    result = subprocess.run(command, cwd=sweeps.folder, env=env, capture_output=True, text=True)
-    assert_refused((result.returncode, result.stderr), "do not match")
-    assert not list(sweeps.folder.iterdir())
+@pytest.mark.parametrize(
+    ("size", "rank"),
+    [("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"), ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")],
+)
+def test_a_mismatched_launcher_is_refused_once(sweeps, size, rank):
+    """With only these of a launcher's variables, each process is rank 0 of 1."""
+    first, second = (sweeps.run(0, env={size: "2", rank: number}) for number in "01")
+    assert_refused(first, "do not match")
+    assert "Error" not in second[1] and not list(sweeps.folder.iterdir())
+
+
+def test_a_momentum_does_not_load_numpy_before_its_threads_are_limited(sweeps):
+    watch = "import sys, os; sys.addaudithook(lambda event, what: event == 'import' and "
+    watch += "what[0] == 'numpy' and print('threads:', os.environ['OPENBLAS_NUM_THREADS']))"
+    (sweeps.folder / "sitecustomize.py").write_text(watch)
+    env = {"OPENBLAS_NUM_THREADS": "7", "PYTHONPATH": on_path(sweeps.folder)}
+    assert "threads: 1" in sweeps.run(0, options=f"{OPTIONS} --dry-run", env=env)[1]
 
 
 def test_without_an_mpi_library_only_a_launched_job_is_refused(sweeps, clean):
