@@ -5,7 +5,7 @@ for the cache, so one pass over it serves `BLOCK` steps, and the few terms from 
 added step by step.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,25 +45,36 @@ class Filters(NamedTuple):
     last: int
 
 
+def build(places: Floats, depth: float, *others: Any) -> Filters:
+    """Make the filters of magnons that look back to `places`; `_build` has the other arguments."""
+    # Tap m is grid point −m. The current point, tap 0, is not yet known.
+    nodes, shares = weights(places, -(2**62), -1, depth)
+    order = nodes.argsort()
+    first, last = -nodes[order[-1]] - NODES + 1, -nodes[order[0]]
+    ends = nodes[order].searchsorted(1 - np.arange(last + NODES + 1))
+    return _build(nodes, shares, order, ends, first, last, *others)
+
+
 @kernel
-def build(
-    places: Floats,
-    depth: float,
+def _build(
+    nodes: Integers,
+    shares: Field,
+    order: Integers,
+    ends: Integers,
+    first: int,
+    last: int,
     coefficients: Floats,
     lattice: Lattice,
     field: int,
     sources: Indices,
     site_count: Floats,
 ) -> Filters:
-    """Make the filters of magnons that look back to `places`, on the q mesh's `lattice`.
+    """Transform each tap on the q mesh's `lattice`. `ends` finds a tap's modes in `order`.
 
     The rows of `coefficients` are 16v², 16u² and 32uv/γ. The last may be left out where it is minus
     the sum of the others. `sources` says where the hole's sites lie in the q mesh's three fields;
     it is empty if the two meshes are one.
     """
-    # Tap m is grid point −m. The current point, tap 0, is not yet known.
-    nodes, shares = weights(places, -(2**62), -1, depth)
-    first, last = -nodes.max() - NODES + 1, -nodes.min()
     sites, taps = 3 * len(site_count), last + BLOCK
     near = empty(BLOCK * sites).reshape(BLOCK, sites)
     far = empty(taps * sites).reshape(sites // LANES, taps, LANES)
@@ -76,13 +87,10 @@ def build(
     nothing, over_gamma = fields[3], fields[4]
     half, width = len(nodes) // 2, len(nodes) + LANES
     blocks = empty(len(coefficients) * width).reshape(-1, width)
-    order = _counting_order(nodes)
-    ordered = nodes[order]
     for m in range(first, last + 1):
         for p in range(0, blocks.size, LANES):
             store(blocks, p, pairs(0, 0))
-        # The modes that reach this tap lie side by side in `order`.
-        for p in order[np.searchsorted(ordered, -m - NODES + 1) : np.searchsorted(ordered, 1 - m)]:
+        for p in order[ends[m + NODES] : ends[m]]:
             for a in range(len(blocks)):
                 blocks[a, p] = shares[p, -m - nodes[p]] * coefficients[a, p]
         for a in range(len(blocks)):
@@ -112,17 +120,6 @@ def build(
     for site, count in enumerate(site_count):
         power[site] = (power[site].real + power[site].imag) * count * (1 + 1j)
     return Filters(near, far, power, first, last)
-
-
-@kernel
-def _counting_order(values: Integers) -> Integers:
-    """``argsort`` for a small range of integers."""
-    keys = values - values.min()
-    ends, order = np.bincount(keys).cumsum(), np.empty_like(keys)
-    for index, key in enumerate(keys):
-        ends[key] -= 1
-        order[ends[key]] = index
-    return order
 
 
 class Workspace(NamedTuple):

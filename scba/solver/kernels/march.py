@@ -9,6 +9,8 @@ where the filters F_a hold the magnons. `ladders` adds the phonon and the magnon
 
 from typing import NamedTuple
 
+import numpy as np
+
 from scba.support.jit import kernel
 
 from .filters import (
@@ -72,6 +74,7 @@ def march(
     nothing, mixed, pure = zeros(field), zeros(field), zeros(field)
     half = points // 2
     smooth_since = WATCHED
+    each, every_other = np.int64(1), np.int64(2)  # not literals, for which Numba compiles again
     for n in range(rows + BLOCK):
         j = n % BLOCK
         if j == 0:
@@ -79,15 +82,16 @@ def march(
             for row in range(
                 max(n - (1 if limits.sharpest else BLOCK), limits.watch), min(n, rows)
             ):
-                noise[row] = roughness(filters, work, row + 1, 1)
+                noise[row] = roughness(filters, work, row + 1, each)
                 if not limits.sharpest:
-                    noise[row] += _phonon_noise(phonon, row + 1, 1)
+                    noise[row] += _phonon_noise(phonon, row + 1, each)
                 if not noise[row] <= limits.rough:
                     return row + 1, True
             if n >= rows:
                 break
             if limits.smooth > 0 and n >= WATCHED:
-                if not roughness(filters, work, n, 2) + _phonon_noise(phonon, n, 2) < limits.smooth:
+                doubled = roughness(filters, work, n, every_other)
+                if not doubled + _phonon_noise(phonon, n, every_other) < limits.smooth:
                     smooth_since = n
                 if n > known + BLOCK and n - smooth_since >= limits.patience:
                     return n, False

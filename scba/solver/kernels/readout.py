@@ -5,7 +5,19 @@ import numpy as np
 from scba.support.jit import kernel
 
 from .interpolation import mix_rows, resample_columns, weights
-from .simd import LANES, Field, Floats, Integers, load, minimum, pairs, reciprocal, store, times
+from .simd import (
+    LANES,
+    Field,
+    Floats,
+    Integers,
+    empty,
+    load,
+    minimum,
+    pairs,
+    reciprocal,
+    store,
+    times,
+)
 
 
 @kernel
@@ -24,7 +36,7 @@ def mean_green(
     """
     sigma, incoherent, dressing = functions
     out = np.empty(len(firsts), np.complex64)
-    row, s, t = np.empty((3, sigma.shape[1]), np.complex64)
+    row, s, t = empty(len(bare)), empty(len(bare)), empty(len(bare))
     for n, first in enumerate(firsts):
         mix_rows(sigma, first, shares[n], row)
         if len(dressing):
@@ -79,7 +91,7 @@ def roots(
             continue
         # Cut the step that holds the root into parts, and one more part on each side.
         places = n - 1 + np.arange(-1, parts + 2) / parts
-        firsts, shares = weights(places, 0, len(sigma) - 1, depth)
+        firsts, shares = weights(places, np.int64(0), len(sigma) - 1, depth)
         fine = np.empty((1, len(places)), np.complex128)
         resample_columns(sigma, firsts, shares, points[i : i + 1], fine)
         gap = start + places * step - bare[point] - fine[0].real

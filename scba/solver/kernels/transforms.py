@@ -115,7 +115,7 @@ def _product(
     """Some rows and terms of ``out = a · b``. One is real; `lower` says that `a` is triangular."""
     for row in range(rows[0], rows[1], TILE_ROWS * rows[2]):
         reach = terms[0], (min(terms[1], row + TILE_ROWS) if lower else terms[1]), terms[2]
-        column = 0
+        column = np.int64(0)  # for a literal 0, Numba would compile each tile once more
         while column < columns:
             left = (columns - column + LANES - 1) // LANES
             if left == 1:
@@ -150,14 +150,19 @@ def _left_product(
     if mirror == SOURCE:  # even rows take the sums of mirror images, and odd ones the differences
         _butterflies(half, terms, mirror)
     for part in range(2 if mirror else 1):
-        some_rows, some_terms = (0, rows, 1), (0, terms, 1)
+        some_rows, some_terms = _all(rows), _all(terms)
         if mirror == SOURCE:
             some_rows, some_terms = (part, rows, 2), _half(terms, part)
         elif mirror == TARGET:
             some_rows, some_terms = _half(rows, part), (part, terms, 2)
-        _product(out, left, half, some_rows, columns, some_terms, False)
+        _product(out, left, half, some_rows, columns, some_terms, np.bool_(False))
     if mirror == TARGET:  # the even terms are the same for mirror images, and the odd ones opposite
         _butterflies(out, rows, mirror)
+
+
+@kernel
+def _all(count: int) -> Span:
+    return 0, count, 1
 
 
 @kernel
@@ -190,9 +195,9 @@ def transform(plan: Transform, source: Field, target: Field, scratch: Field) -> 
             half,
             square,
             plan.right[block],
-            (0, rows, 1),
+            _all(rows),
             new_columns,
-            (0, columns, 1),
+            _all(columns),
             plan.triangular,
         )
         _left_product(full, plan.left[block], half, (new_rows, rows, new_columns), plan.mirror)
