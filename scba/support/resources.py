@@ -1,6 +1,8 @@
 """The memory and the cores that this process may use: those of its job, not of the machine."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 
@@ -33,6 +35,20 @@ def core_count() -> int:
     process = psutil.Process()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
     return int(min(cores or 1, cgroups.core_quota() or math.inf))
+
+
+@contextmanager
+def threads_within_quota() -> Iterator[None]:
+    """Shrink the loaded pools of BLAS and OpenMP, which follow the affinity but no quota."""
+    if not (cores := cgroups.core_quota()):
+        yield
+        return
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController()
+    crowded = [pool["filepath"] for pool in pools.info() if pool["num_threads"] > cores]
+    with pools.select(filepath=crowded).limit(limits=cores):
+        yield
 
 
 def _left_under_ulimits() -> dict[str, int]:

@@ -5,10 +5,11 @@ import resource
 
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import scba
 from scba.support import cgroups
-from scba.support.resources import core_count, require_memory
+from scba.support.resources import core_count, require_memory, threads_within_quota
 
 MB = 10**6
 V1_NO_LIMIT = 9223372036854771712
@@ -63,6 +64,18 @@ def test_the_tightest_group_counts(mount, files):
         require_memory(161 * MB, "this", "", processes=2)
     with pytest.raises(scba.InputError, match="limit of this job"):
         scba.estimate([0, 0, 0.1], scba.Settings(512, 512, eta=0.002))
+
+
+def test_a_quota_shrinks_the_pools_of_threads_for_a_while(mount):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    mount(VERSION_2)
+    scba.estimate([0, 0, 0.4], scba.Settings())  # loads NumPy
+    with threadpool_limits(2):
+        with threads_within_quota():
+            assert threads() == {1}
+        assert threads() == {2}
 
 
 def test_without_groups_only_the_affinity_counts(mount):
