@@ -1,4 +1,4 @@
-# On a cluster, `make install MPI=` leaves out the bundled MPICH, so that the site's MPI is used.
+# `make install MPI=` leaves out the bundled MPICH, for a machine that has its own MPI.
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 MPI ?= mpich
@@ -9,7 +9,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test lint bench reproduce model-paper model-lorentzian clean
+.PHONY: install demo test lint check-slurm check-windows gpu-check bench reproduce model-paper model-lorentzian clean
 
 install: $(INSTALLED)
 
@@ -34,6 +34,13 @@ lint: $(INSTALLED)
 
 test: lint
 	$(BIN)/pytest -q
+
+# These two install Debian packages, and say so first.
+check-slurm check-windows: check-%: $(INSTALLED)
+	.ci/$*
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu
 
 bench: $(INSTALLED)
 	set -e; for name in solver accuracy scaling shipped intervals dkl inversion commands; do \
