@@ -3,12 +3,14 @@
 Nothing heavy is imported here, or at the top of any command, so that ``--help`` is quick.
 """
 
+import _thread
 import gc
 import io
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable
+from threading import Timer
 from typing import Any
 
 import click
@@ -17,7 +19,8 @@ from scba.support.cgroups import core_quota
 
 SOLVER_FIELDS = ("k_mesh", "q_mesh", "eta", "final_eta", "n_omega", "refine")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_TORCH_IS_FULL = "DefaultCPUAllocator"  # in the RuntimeError that torch raises for a MemoryError
+# How torch, the loader of libraries and a new thread say that there is no memory.
+_NO_MEMORY = ("DefaultCPUAllocator", "failed to map segment", "can't start new thread")
 
 
 class Command(click.Command):
@@ -36,6 +39,8 @@ class Command(click.Command):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        if sys.unraisablehook is sys.__unraisablehook__:
+            sys.unraisablehook = _keep_interrupts
         if self._ranks:  # the idle threads of BLAS on every rank can exhaust a node's limit
             os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
         elif core_quota():  # BLAS and torch follow the affinity, but no quota
@@ -67,12 +72,20 @@ class Command(click.Command):
             if self._ranks and _launched_rank():
                 return None  # rank 0 reports and fails; Open MPI can hang if several fail at once
             raise click.ClickException(str(error)) from error
-        except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and _TORCH_IS_FULL not in str(error):
+        except (MemoryError, RuntimeError, ImportError) as error:
+            if not (isinstance(error, MemoryError) or any(s in str(error) for s in _NO_MEMORY)):
                 raise
             raise click.ClickException(
-                "the memory ran out; ask for more, raise ulimit -v, or make the task smaller"
+                "the memory ran out; ask for more, raise any ulimit, or make the task smaller"
             ) from error
+
+
+def _keep_interrupts(lost: Any) -> None:
+    """Repeat a Ctrl-C that landed where Python drops exceptions, as in the compiler's callbacks."""
+    if lost.exc_type is KeyboardInterrupt:
+        Timer(0.01, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _launched_rank() -> int:

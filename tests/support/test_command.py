@@ -1,6 +1,9 @@
 """What every command does about its process: encodings, threads, and memory that runs out."""
 
+import ctypes
 import os
+import sys
+import time
 
 import click
 import numpy as np
@@ -33,3 +36,17 @@ def test_threads_follow_a_quota_unless_the_user_has_chosen(monkeypatch, given, e
     for module in ("scba.support.cgroups", "scba_cli.common"):
         monkeypatch.setattr(f"{module}.core_quota", lambda: 1)
     assert run(lambda: print(os.environ["OMP_NUM_THREADS"])).stdout.strip() == expected
+
+
+def test_an_interrupt_in_a_callback_is_not_lost(monkeypatch):
+    @ctypes.CFUNCTYPE(None)
+    def callback():
+        raise KeyboardInterrupt
+
+    def compiling():
+        callback()
+        for _ in range(3000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr(sys, "unraisablehook", sys.__unraisablehook__)
+    assert "Aborted" in run(compiling).stderr
