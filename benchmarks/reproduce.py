@@ -58,7 +58,8 @@ CASES = {
     "dkl-svgp": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"}),
     "dkl-svgp-paper": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"} | SCALED_DOWN),
     "ffnn-large-tenth": Case(SAMPLE, "mean_rmse", None, {"model": "ffnn-large", "steps": 5000}),
-    "linear-head": Case(SAMPLE, "mean_rmse", None, {"model": LinearHead.name}),
+    "pole-head": Case(SAMPLE, "mean_rmse", None, {"model": "poles", "epochs": 160}),
+    "linear-head": Case(SAMPLE, "mean_rmse", None, {"model": LinearHead.name, "epochs": 160}),
     "seven-poles": Case(SEVEN, "mean_rmse", None, {"model": "poles"}),
     "seven-dkl-svgp": Case(SEVEN, "mean_rmse", None, {"model": "dkl-svgp"}),
     "seven-ffnn": Case(SEVEN, "mean_rmse", None, {"model": "ffnn"}),
@@ -69,7 +70,8 @@ CASES = {
 }
 #: Cases of one store that are scored together.
 REPORTS = {
-    "tables": ("ffnn-large-tenth", "dkl-svgp", "dkl-svgp-paper", "ffnn", "poles", "linear-head"),
+    "tables": ("ffnn-large-tenth", "dkl-svgp", "dkl-svgp-paper", "ffnn"),
+    "ablation": ("pole-head", "linear-head"),
     "seven": ("seven-poles", "seven-dkl-svgp", "seven-ffnn"),
 }
 

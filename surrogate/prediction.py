@@ -33,6 +33,7 @@ from .space import columns_for, held_values
 _BLOCK_VALUES = 2**21
 _CSV_BYTES_PER_NUMBER = 12
 _SUFFIXES = (".h5", ".hdf5", ".nc", ".csv")
+_OWN_COLUMNS = ("omega", "dos", "dos_std", "spectral_function", "spectral_function_std")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,13 @@ class _Request:
 
     @property
     def header(self) -> list[str]:
-        return [*self.parameters, *("kx", "ky") * self.model.whole_zone, "omega", *self.results]
+        own = [*("kx", "ky") * self.model.whole_zone, "omega", *self.results]
+        return [*self.parameters, *own, *["electron"] * self.is_electron]
+
+    @property
+    def is_electron(self) -> bool:
+        settings = self.model.info.settings
+        return bool(settings and settings.particle == "electron")
 
     @property
     def results(self) -> list[str]:
@@ -63,7 +70,9 @@ class _Request:
 
     @property
     def parameters(self) -> list[str]:
-        return [*self.model.names, *self.model.fixed]
+        """The parameters' columns in a table, which give way to the table's own."""
+        names = [*self.model.names, *self.model.fixed]
+        return [_apart(name, names) if name in _OWN_COLUMNS else name for name in names]
 
     def blocks(self) -> Iterator[tuple[Array, list[Array]]]:
         size = max(1, _BLOCK_VALUES // self.values_a_point)
@@ -181,14 +190,17 @@ def _table(request: _Request) -> Kind:
     own = re.escape(_csv_line(request.parameters))
     ours = f"{','.join(PAPERS)}(,({'|'.join(PARAMETERS)}))*"
     results = "(dos(,dos_std)?|spectral_function(,spectral_function_std)?)"
-    return csv_kind("a table of predictions", f"({own}|{ours})(,kx,ky)?,omega,{results}")
+    return csv_kind(
+        "a table of predictions", f"({own}|{ours})(,kx,ky)?,omega,{results}(,electron)?"
+    )
 
 
 def _write_csv(path: Path, request: _Request, overwrite: bool) -> None:
     """Write one line for each point, momentum and energy."""
     omega, fixed = request.view.omega, list(request.model.fixed.values())
     omega = np.where(np.abs(omega) < 1e-13 * np.abs(omega).max(), 0.0, omega)  # a grid's zero
-    lines = [f"{w:.10g}{',%.7g' * len(request.results)}\n" for w in omega]
+    cells = ",%.7g" * len(request.results) + ",1" * request.is_electron
+    lines = [f"{w:.10g}{cells}\n" for w in omega]
     if request.momenta is not None:
         lines = [f"{kx:.10g},{ky:.10g},{line}" for kx, ky in request.momenta for line in lines]
     with (
@@ -202,6 +214,12 @@ def _write_csv(path: Path, request: _Request, overwrite: bool) -> None:
                 file.write(
                     start.join(itertools.chain([""], lines)) % tuple(values.ravel().tolist())
                 )
+
+
+def _apart(name: str, taken: list[str]) -> str:
+    while name in taken:
+        name += "_parameter"
+    return name
 
 
 def _csv_line(cells: list[str]) -> str:

@@ -127,3 +127,14 @@ def test_one_parameter_may_be_given_as_a_plain_list():
     middle = 5e4 / (1 + ((OMEGA - 400) / 150) ** 2)
     assert_allclose(scba.open_store("predicted.h5").read().dos, [middle] * 2, rtol=1e-3)
     assert "10 test spectra" in call(evaluate, "d.npz m")
+
+
+def test_a_parameter_gives_way_to_a_column_of_the_table(tmp_path):
+    data, names = toy.dataset(30), ["omega", "dos", "dos_parameter"]
+    model = surrogate.fit(
+        surrogate.Dataset.from_arrays(data.params, data.spectra, names=names), "knn"
+    )
+    for _ in range(2):  # the table is of a kind that may be replaced
+        surrogate.write_predictions(tmp_path / "out.csv", model, data.params[:1])
+    header = (tmp_path / "out.csv").read_text().splitlines()[0]
+    assert header == "omega_parameter,dos_parameter_parameter,dos_parameter,omega,dos"

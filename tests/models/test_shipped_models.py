@@ -30,6 +30,15 @@ def test_error_and_intervals_at_random_points(name, limit):
     assert scores["spearman"] > LEAST_SPEARMAN > 0.92
 
 
+def test_arpes_at_random_points_and_momenta():
+    model, rng = surrogate.load("arpes"), np.random.default_rng(0)
+    points, k = rng.uniform(*model.info.box.T, (24, 3)), rng.integers(-64, 64, (24, 2)) / 64
+    truth = scba.spectra(points, model.info.settings, k).spectral_function.reshape(-1, 351)
+    mean, std = (a.reshape(truth.shape) for a in model.predict(points, return_std=True, k=k))
+    assert metrics.row_nrmse(truth, mean).mean() < 3e-3
+    assert 0.93 < metrics.interval_scores(truth, mean, std)["coverage"] < 0.97
+
+
 def test_paper_matches_the_reference_spectra():
     reference = np.load(Path(__file__).parents[1] / "reference" / "dos_paper.npz")
     predicted = surrogate.load("paper").predict(reference["params"])

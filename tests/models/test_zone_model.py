@@ -126,6 +126,7 @@ def test_the_command_writes_a_path_to_a_store_and_momenta_to_a_table(folder, mod
     row = pd.read_csv("k.csv").query("tp == -0.1 and kx == 0.3 and ky == 0.1")
     expected = model.predict(points[1], k=(0.3, 0.1))[0]
     np.testing.assert_allclose(row.spectral_function, expected, atol=1e-6)
+    assert row.electron.eq(1).all()
 
 
 def test_requests_that_mix_the_zone_with_one_spectrum_are_refused(folder, model, data):
