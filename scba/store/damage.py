@@ -1,9 +1,11 @@
 """Tell damaged rows from sound ones: by their checksums, or in format 1 by their content."""
 
+import json
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,9 @@ Arrays = Mapping[str, NDArray]
 #: A row has a checksum for each part, so that the DOS is checked without reading any momentum.
 PARTS = ("main", "momenta")
 _NAMED_RUNS = 8
+# Part of the format: a setting that is added later cannot join these.
+_NUMBERS = ("k_mesh", "q_mesh", "eta", "final_eta", "omega_min", "omega_max", "n_omega", "refine")
+_TEXTS = ("particle", "fixed")
 
 
 def checksums(arrays: Arrays, omega: NDArray, k: NDArray) -> NDArray[np.uint32]:
@@ -28,6 +33,13 @@ def checksums(arrays: Arrays, omega: NDArray, k: NDArray) -> NDArray[np.uint32]:
             rows = np.hstack([_bytes(values).reshape(count, -1) for values in chosen])
             result[:, part] = [zlib.crc32(row, start) for row in rows]
     return result
+
+
+def description_checksum(attrs: Mapping[str, Any], names: Sequence[str]) -> int:
+    """Return the CRC-32 of what says which Hamiltonians and spectra the rows are."""
+    numbers = [float(attrs[name]) for name in _NUMBERS if name in attrs]
+    texts = [attrs[name] for name in _TEXTS if name in attrs]
+    return zlib.crc32(json.dumps([*numbers, *texts, *names]).encode())
 
 
 def impossible(arrays: Arrays, settings: Settings | None) -> NDArray[np.bool_]:
@@ -58,8 +70,13 @@ def name_rows(rows: NDArray[np.intp]) -> str:
     return f"row{'s' * (len(rows) > 1)} {text}" + f" and {more:,} more" * bool(more)
 
 
-def cure(path: Path, solved: bool) -> str:
-    """Say how damaged rows are mended."""
+def cure(path: Path, solved: bool, damaged: int, finished: int) -> str:
+    """Say how so many `damaged` rows are mended."""
+    if damaged == finished > 1:
+        return (
+            "that is every row, so the file was probably edited, as by cropping its energies or "
+            "changing a type. Use the original, or save changed spectra with scba.write_store"
+        )
     if solved:
         return f"repeat the scba-generate command that made {path} to solve them again"
     return f"make {path} again"

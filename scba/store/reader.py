@@ -122,9 +122,10 @@ class Store:
         momenta = any(values.ndim == 3 for values in result.values())
         for part, arrays, bad in self.scan(chosen[order], momenta):
             if bad.any():
+                damaged = self.damaged_rows()
                 raise InputError(
-                    f"{self.path} is damaged in {damage.name_rows(self.damaged_rows())}; "
-                    + damage.cure(self.path, self.source == SOLVER)
+                    f"{self.path} is damaged in {damage.name_rows(damaged)}; "
+                    + damage.cure(self.path, self.source == SOLVER, len(damaged), len(self.rows))
                 )
             for name, values in result.items():
                 values[order[start : start + len(part)]] = arrays[name]
@@ -193,6 +194,7 @@ def open_store(path: PathLike) -> Store:
         try:
             store = _described(path, file, attrs)
             _check_layout(store, file)
+            _check_description(store)
         except InputError as error:
             raise InputError(f"the store {path} is damaged or incomplete: {error}") from None
         return store
@@ -277,6 +279,15 @@ def _check_layout(store: Store, file: h5py.File) -> None:
     for name, shape in shapes.items():
         if file[name].shape != shape or file[name].dtype.kind not in "biuf":
             raise InputError(f"{name} holds {file[name].dtype} {file[name].shape}, not {shape}")
+
+
+def _check_description(store: Store) -> None:
+    stored = store.attrs.get("description_checksum")
+    if stored is not None and stored != damage.description_checksum(store.attrs, store.names):
+        raise InputError(
+            "its settings, its fixed values or the names of its parameters have changed since it "
+            "was written; undo the edit, or use the original"
+        )
 
 
 def _settings(attrs: dict[str, Any]) -> Settings | None:

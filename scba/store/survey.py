@@ -149,7 +149,8 @@ def survey_store(store: Store) -> Survey:
     step = np.abs(np.diff(store.omega)).max(initial=0)
     resolved = store.settings is not None and step <= store.settings.final_eta / 2
     undefined = {name: count for name, count in undefined.items() if name in ranges}
-    found, advice = np.concatenate(damaged), cure(store.path, store.source == SOLVER)
+    found = np.concatenate(damaged)
+    advice = cure(store.path, store.source == SOLVER, len(found), len(store.rows))
     return Survey(len(store.rows), ranges, not_finite, bool(resolved), found, undefined, advice)
 
 

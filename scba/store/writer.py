@@ -28,7 +28,7 @@ from scba.support.hdf5 import STORE_FORMAT
 from scba.support.outputs import Inputs, PathLike, atomic_output, hdf5_kind, require_disk
 
 from . import zone
-from .damage import PARTS, checksums
+from .damage import PARTS, checksums, description_checksum
 from .reader import BLOCK_BYTES, FORMAT_VERSION, QUASIPARTICLE, SOLVER, open_hdf5, open_store
 
 Block = Mapping[str, ArrayLike]
@@ -342,7 +342,7 @@ def _attributes(layout: Layout) -> dict[str, Any]:
         attrs |= asdict(layout.settings) | {"preset": next(presets, "custom")}
     if box := layout.design.box:
         attrs |= {f"{name}_range": np.array(ends, float) for name, ends in box.ranges.items()}
-    return attrs
+    return attrs | {"description_checksum": description_checksum(attrs, layout.design.names)}
 
 
 def _lay_out(file: h5py.File, layout: Layout) -> None:

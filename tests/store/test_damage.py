@@ -72,6 +72,8 @@ def test_the_checksum_is_the_documented_one(tmp_path):
         main = file["omega"][:].tobytes() + b"".join(file[name][3].tobytes() for name in names)
         momenta = struct.pack("<2d", 0.5, 0.5) + file["spectral_function"][3].tobytes()
         assert file["checksum"][3].tolist() == [zlib.crc32(main), zlib.crc32(momenta)]
+        text = b'[16.0, 16.0, 0.01, 0.1, -6.0, 6.0, 61.0, 1.0, "holon", "{}", "tp", "tpp", "J"]'
+        assert file.attrs["description_checksum"] == zlib.crc32(text)
 
 
 def test_a_store_saved_again_by_xarray_opens(path):
@@ -106,6 +108,31 @@ def test_damaged_metadata_is_refused(path, name, value):
             place[name] = value
     result = run(path)
     assert result.exit_code == 1 and "damaged or incomplete" in result.output
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("fixed", '{"Jc": 0.2}'), ("particle", "holon"), ("eta", 0.2), ("/parameter", "tpp")],
+)
+def test_an_edited_description_is_refused(tmp_path, name, value):
+    shutil.copy(FIXTURES / "store_v2.h5", path := tmp_path / "s.h5")
+    with h5py.File(path, "r+") as file:
+        if name.startswith("/"):
+            file[name][:2] = [value, "tp"]
+        else:
+            file.attrs[name] = value
+    result = run(path)
+    assert result.exit_code == 1 and "have changed since it was written" in result.output
+
+
+@pytest.mark.parametrize("edit", ["crop", "cast"])
+def test_an_edited_copy_is_called_edited(tmp_path, edit):
+    data = xr.load_dataset(scba.generate(tmp_path / "s.h5", *SWEEP).path, engine="h5netcdf")
+    data = data.isel(omega=slice(30)) if edit == "crop" else data.assign(dos=data.dos.astype(float))
+    data.to_netcdf(copy := tmp_path / "copy.h5")
+    assert "probably edited" in run(copy).output
+    with pytest.raises(scba.InputError, match="probably edited"):
+        scba.open_store(copy).read()
 
 
 def test_a_zeroed_heap_is_refused_before_hdf5_loops_on_it(path):
