@@ -104,8 +104,8 @@ def bands(count: int) -> Iterator[tuple]:
     for name, (size, sharpen) in {"twice the mesh": (256, 1), "half the η": (128, 2)}.items():
         widths, weights = [], []
         for point in points:
-            own = BandSolver(scba.Hamiltonian(*point), scba.Settings())
-            other = BandSolver(scba.Hamiltonian(*point), scba.Settings(size), sharpen)
+            own = BandSolver(scba.Hamiltonian(*point), 128)
+            other = BandSolver(scba.Hamiltonian(*point), size, 1, sharpen)
             poles = own.on_mesh[own.on_mesh.well_defined]
             widths.append(abs(other.width - own.width) / max(0.03 * own.width, own.width_error))
             change = np.abs(other.at(poles.k).weight - poles.weight)

@@ -216,7 +216,7 @@ def as_design(points: Any, description: str = "listed points") -> Design:
     if isinstance(points, Design):
         return points
     if not isinstance(points, Points):
-        points = as_points(points, PAPERS, DEFAULTS)
+        points = as_points(points, PAPERS, DEFAULTS, PARAMETERS)
     if not len(points):
         raise InputError(f"expected at least one point; got shape {points.values.shape}")
     chunks = _indexed(len(points), points.values.__getitem__)

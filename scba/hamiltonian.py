@@ -149,7 +149,7 @@ class Hamiltonian:
         """Return checked points, from rows of (t′, t″, J) or from anything that has names."""
         from .points import as_points
 
-        result = as_points(points, PAPERS, DEFAULTS)
+        result = as_points(points, PAPERS, DEFAULTS, PARAMETERS)
         if len(result):
             cls.of(result).check()
         return result

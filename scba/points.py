@@ -3,19 +3,18 @@
 Nothing here knows the physics: a surrogate's parameters may have any names.
 """
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .column_names import check_unit, names_t, read_label
 from .errors import InputError
+from .parameters import Parameter
 
 Floats = NDArray[np.float64]
-
-_PRIMES = str.maketrans({"'": "p", "′": "p", "’": "p", "″": "pp", '"': "pp", "”": "pp"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,10 @@ class Points:
 
 
 def as_points(
-    points: Any, names: Sequence[str], defaults: Mapping[str, float] | None = None
+    points: Any,
+    names: Sequence[str],
+    defaults: Mapping[str, float] | None = None,
+    declared: Mapping[str, Parameter] | None = None,
 ) -> Points:
     """Return finite points whose first columns are `names`.
 
@@ -53,20 +55,17 @@ def as_points(
         The parameters that may be left out, except that a table needs all of `names`. Those that
         are not in `names` become further columns, or are fixed if given as a single number other
         than their default.
+    declared
+        For the Hamiltonian's own parameters, their declarations: symbols then count as names, and
+        units are checked.
     """
     names, defaults = tuple(names), defaults or {}
+    points = list(points) if isinstance(points, Iterator) else points
     given, is_table = _by_name(points)
     if given is None:
         return Points(as_rows(points, len(names), f"parameters ({', '.join(names)})"), names)
     known = (*names, *(name for name in defaults if name not in names))
-    columns: dict[str, Floats] = {}
-    for label, values in given:
-        if (name := match_name(str(label), known)) in columns:
-            raise InputError(f"the parameter {name} is given twice")
-        if name:
-            columns[name] = as_real(values, name)
-        elif not is_table:
-            raise InputError(f"unknown parameter {label!r}; choose from {', '.join(known)}")
+    columns = _known_columns(given, known, declared or {}, is_table)
     if missing := [n for n in names if n not in columns and (is_table or n not in defaults)]:
         raise InputError(f"the points lack {' and '.join(missing)}; they need {', '.join(names)}")
     further = [name for name in known[len(names) :] if name in columns]
@@ -78,15 +77,6 @@ def as_points(
         raise InputError(f"each parameter needs one value, or one for each point; got {shapes}")
     values = np.column_stack(np.broadcast_arrays(*arrays)).astype(float, copy=False)
     return Points(values, names, {n: value for n, value in fixed.items() if value != defaults[n]})
-
-
-def match_name(label: str, names: Iterable[str]) -> str | None:
-    """Return which of `names` a label spells, in any letter case and with primes for ``p``."""
-    names = list(names)
-    if label in names:
-        return label
-    matches = [name for name in names if _folded(name) == _folded(label)]
-    return matches[0] if len(matches) == 1 else None
 
 
 def as_real(values: Any, what: str, dtype: type = np.float64, finite: bool = True) -> NDArray[Any]:
@@ -114,11 +104,38 @@ def as_rows(values: ArrayLike, width: int, what: str, dtype: type = np.float64) 
     return as_real(array.reshape(-1, width), what, dtype)
 
 
+def _known_columns(
+    given: list[tuple[Any, Any]],
+    known: Sequence[str],
+    declared: Mapping[str, Parameter],
+    is_table: bool,
+) -> dict[str, Floats]:
+    columns: dict[str, Floats] = {}
+    for label, values in given:
+        name, unit = read_label(str(label), known, declared)
+        if name in columns:
+            raise InputError(f"the parameter {name} is given twice")
+        if name:
+            columns[name] = as_real(values, name)
+            if name in declared:
+                check_unit(name, unit, declared[name])
+        elif declared and names_t(str(label)):
+            if (as_real(values, "t") != 1).any():
+                raise InputError(
+                    "the points have a t that is not 1; divide the energies by t first"
+                )
+        elif not is_table:
+            raise InputError(f"unknown parameter {label!r}; choose from {', '.join(known)}")
+    return columns
+
+
 def _by_name(points: Any) -> tuple[list[tuple[Any, Any]] | None, bool]:
     """Return the labelled values, or None for bare rows, and whether they are a table's."""
     if isinstance(points, np.ndarray):
         labels = points.dtype.names
         return ([(label, points[label]) for label in labels] if labels else None), True
+    if hasattr(points, "dims") and hasattr(points, "to_pandas") and 0 < np.ndim(points) <= 2:
+        return _by_name(points.to_pandas())  # a DataArray
     if isinstance(points, Points):
         return list(points.columns.items()), False
     if record := _record(points):
@@ -137,9 +154,6 @@ def _by_name(points: Any) -> tuple[list[tuple[Any, Any]] | None, bool]:
 def _record(point: Any) -> Mapping[Any, Any]:
     if is_dataclass(point) and not isinstance(point, type):
         return asdict(point)
+    if hasattr(point, "_asdict"):  # a named tuple
+        return point._asdict()
     return point if isinstance(point, Mapping) else {}
-
-
-def _folded(label: str) -> str:
-    plain = re.sub(r"[\s_-]", "", label.translate(_PRIMES).casefold())
-    return plain.replace("doubleprime", "pp").replace("prime", "p")

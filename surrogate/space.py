@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scba import InputError
+from scba.column_names import match_name
 from scba.hamiltonian import DEFAULTS, PAPERS, PARAMETERS
-from scba.points import Points, as_points, as_real, match_name
+from scba.points import Points, as_points, as_real
 
 MAX_PARAMETERS = 64
 _MAX_NAME = 64
@@ -90,7 +91,8 @@ def columns_for(
 ) -> NDArray[np.float64]:
     """Return `points` as columns of `names`; refuse them if they contradict a `fixed` value."""
     held = held_values(names, fixed)
-    given = as_points(_completed(points) if isinstance(points, Points) else points, names, held)
+    points = _completed(points) if isinstance(points, Points) else points
+    given = as_points(points, names, held, PARAMETERS if is_hamiltonian(names) else None)
     if len(given.names) == len(names) and not given.fixed:
         return given.values
     for name, values in given.columns.items():

@@ -50,7 +50,7 @@ def numerical_error(
 ) -> NumericalError:
     """Compare what `observe` gives for `settings` and for a second mesh.
 
-    Its second argument divides the band's η, and `of_eta` is the band's own estimate of that error.
+    Its second argument is how much finer that is. `of_eta` is the band's estimate of its own error.
     """
     ratio = settings.k_mesh // settings.q_mesh
     measure = measure or settings.q_mesh < 8
@@ -60,11 +60,13 @@ def numerical_error(
     refine = min(2 * settings.refine, 64) if measure else settings.refine
     other = replace(settings, k_mesh=ratio * q_mesh, q_mesh=q_mesh, refine=refine)
     errors = []
-    pairs = observe(settings, 1), observe(other, 2 if measure else 1)
+    pairs = observe(settings, 1), observe(other, 2 if measure else 0.5)
     for own, theirs, known in zip(*pairs, of_eta, strict=True):
         with np.errstate(invalid="ignore"):  # a flat direction's mass is infinite in both
             error = np.where(own == theirs, 0, np.abs(own - theirs))
-        if not measure:
+        if measure:  # the finer solution has its own error from η
+            error = error + known / _GAIN_PER_DOUBLING
+        else:
             error = error / (_GAIN_PER_DOUBLING - 1) + _STEP_ERROR * np.abs(own) + known
         errors.append(error)
     dos, spectra, minimum, weight, masses, width = errors

@@ -47,7 +47,7 @@ def labelled(
         "band_minimum_energy": minimum.energy,
         "effective_masses": minimum.masses,
         "bandwidth": solution.bandwidth,
-        "band_faded": int(solution.band().faded.any()),
+        "band_faded": int(solution.band_shares[1] > 0),
         "ground_state": solution.ground_state,
         **{f"settings_{name}": value for name, value in asdict(solution.settings).items()},
     }

@@ -15,7 +15,7 @@ from scba.hamiltonian import PAPERS, PARAMETERS, Hamiltonian
 from scba.momenta import KPath, k_path, mesh_momenta, parse_momenta
 from scba.points import Floats, as_real
 from scba.settings import MAX_ENERGIES, Settings
-from scba.solver.band import Band, BandSolver
+from scba.solver.band import Band, BandSolver, band_mesh
 from scba.solver.band_minimum import BandMinimum
 from scba.solver.cost import estimate
 from scba.solver.hole import Hole
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import xarray
 
 PHYSICAL = Settings(q_mesh=128, eta=0.05, final_eta=0.05)
-MAX_RESOLUTION = 20.0  # in units of t
+MAX_RESOLUTION, MAX_ENERGY = 20.0, 1e4  # in units of t
 _ENERGY_FIELDS = ("eta", "final_eta")
 _SETTINGS = tuple(f.name for f in fields(Settings) if f.name not in ("omega_min", "omega_max"))
 
@@ -91,6 +91,8 @@ def solve(
     settings = (presets.preset(preset) if preset else PHYSICAL).updated(**keywords)
     if window is not None:
         replace(settings, omega_min=window[0], omega_max=window[1])  # checks the two energies
+        if max(map(abs, window)) > MAX_ENERGY * scale.t:
+            raise InputError(f"the window must lie within ±{MAX_ENERGY:,g} t; got {window}")
 
     bands = _band_solver(hamiltonian, settings) if axis != "hole" else None
     if bands:
@@ -121,9 +123,11 @@ def _hamiltonian(given: dict[str, Any], scale: EnergyAxis) -> Hamiltonian:
     return hamiltonian
 
 
-def _band_solver(hamiltonian: Hamiltonian, settings: Settings, sharpen: float = 1.0) -> BandSolver:
-    estimate(hamiltonian, replace(settings, eta=1, final_eta=1, n_omega=2), band=True)
-    return BandSolver(hamiltonian, settings, sharpen)
+def _band_solver(hamiltonian: Hamiltonian, settings: Settings, factor: float = 1) -> BandSolver:
+    """The band's solver, on a mesh `factor` times its usual one. A finer mesh takes less η too."""
+    size = int(factor * band_mesh(settings.k_mesh)) // 2 * 2
+    estimate(hamiltonian, Settings(size, size, 1, 1, n_omega=2, refine=settings.refine), band=True)
+    return BandSolver(hamiltonian, size, settings.refine, max(factor, 1))
 
 
 def _with_window(
@@ -235,7 +239,8 @@ class Solution:
 
     def band(self, k: Any = None) -> Band:
         """The lowest peak of the holon's A as η → 0, whatever the spectra's η is."""
-        band = self._bands.on_mesh if k is None else self._band(self._momenta(k)[0])
+        every = slice(None, None, len(self._bands.on_mesh.k) // self.settings.k_mesh)
+        band = self._bands.on_mesh[every, every] if k is None else self._band(self._momenta(k)[0])
         return replace(self._on_axis(band), damping=band.damping * self.axis.t)
 
     @cached_property
@@ -247,6 +252,12 @@ class Solution:
     def bandwidth(self) -> float:
         """From the minimum to the farthest pole or resonance: a lower bound if the band fades."""
         return self._bands.width * self.axis.t
+
+    @property
+    def band_shares(self) -> tuple[float, float]:
+        """The shares of the zone in which the band is a true pole, and in which it has faded."""
+        band = self._bands.on_mesh
+        return float(band.well_defined.mean()), float(band.faded.mean())
 
     @property
     def ground_state(self) -> float:
@@ -266,10 +277,10 @@ class Solution:
     def error(self, measure: bool = False) -> NumericalError:
         """Estimate the numerical error from a coarser mesh, or `measure` it on a finer one."""
 
-        def observe(settings: Settings, sharpen: float) -> Observed:
+        def observe(settings: Settings, factor: float) -> Observed:
             other = self
             if settings != self.settings:
-                bands = _band_solver(self.hamiltonian, settings, sharpen)
+                bands = _band_solver(self.hamiltonian, self.settings, factor)
                 other = Solution(self.hamiltonian, settings, self.axis, self.resolution, bands)
             lowest, spectra = other.band_minimum, other.spectral_function("G,X,S")
             return other.dos, spectra, lowest.energy, lowest.weight, lowest.masses, other.bandwidth

@@ -20,6 +20,8 @@ def summary(solution: Solution, k: Any = None, measure_error: bool = False) -> s
     lines["Sum rule"] = "{:.4f} in the window, {:.4f} with its tails".format(*solution.sum_rule)
     if solution.energy[1] - solution.energy[0] > solution.settings.final_eta * solution.axis.t:
         lines["Sum rule"] += " (rough: the energies do not resolve the peaks)"
+    elif solution.sum_rule[1] < 0.99:
+        lines["Sum rule"] += " (the rest lies outside it)"
     lines["Error, " + ("measured" if error.measured else "estimated")] = (
         f"DOS {error.dos:.1e}, A {error.spectral_function:.1e}, and each ± above"
     )
@@ -49,12 +51,15 @@ def _request(solution: Solution) -> dict[str, str]:
 
 
 def _band(solution: Solution, error: NumericalError) -> dict[str, str]:
-    band, minimum = solution.band(), solution.band_minimum
+    (poles, faded), minimum = solution.band_shares, solution.band_minimum
+    flat = math.isnan(minimum.k[0])
     energy, weight = (
         _within(minimum.energy, error.band_minimum),
         _within(minimum.weight, error.weight),
     )
-    lines = {"Band minimum": f"E = {energy}, Z = {weight} at {label(minimum.k)}"}
+    lines = {
+        "Band minimum": f"E = {energy}, Z = {weight} at {'every k' if flat else label(minimum.k)}"
+    }
     if solution.ground_state != minimum.energy:
         lines["Band minimum"] += " (the broad peak of the phonon's ladder)"
         lines["Ground state"] = f"E = {solution.ground_state:.4g}, with little weight"
@@ -64,16 +69,12 @@ def _band(solution: Solution, error: NumericalError) -> dict[str, str]:
         for mass, spread, (x, y) in zip(minimum.masses, error.masses, directions, strict=True)
     )
     lines["Masses"] = ", ".join(masses) + ", in ħ²/(t a²)"
-    if math.isnan(minimum.masses[0]):
-        lines["Masses"] = "none: on this mesh the band has faded beside the minimum"
-    lines["Bandwidth"] = "at least " * bool(band.faded.any()) + _within(
-        solution.bandwidth, error.bandwidth
-    )
-    shares = {
-        "a true pole": band.well_defined.mean(),
-        "a resonance": (~band.well_defined & ~band.faded).mean(),
-        "faded": band.faded.mean(),
-    }
+    if flat:
+        lines["Masses"] = "infinite: the band is flat"
+    elif math.isnan(minimum.masses[0]):
+        lines["Masses"] = "none: the band has faded beside the minimum"
+    lines["Bandwidth"] = "at least " * (faded > 0) + _within(solution.bandwidth, error.bandwidth)
+    shares = {"a true pole": poles, "a resonance": round(1 - poles - faded, 9), "faded": faded}
     parts = (f"{kind} in {_percent(share)}" for kind, share in shares.items() if share)
     return lines | {"The peak is": ", ".join(parts) + " of the zone"}
 
@@ -92,8 +93,8 @@ def _state(peak: Band) -> str:
 def _within(value: Any, error: Any) -> str:
     """A value with its error, to the error's first digit or two."""
     if not math.isfinite(value):
-        return "infinite"
-    if not math.isfinite(error):
+        return "unknown" if math.isnan(value) else "infinite"
+    if not (math.isfinite(error) and (error < abs(value) or error < 0.1)):
         return f"{value:.2g} (not converged)"
     digits = max(math.ceil(-math.log10(max(error, 1e-5)) + 0.3), 0)
     return (

@@ -1,5 +1,6 @@
 """The band: the lowest peak of the holon's A(k, ω), in units of t. docs/band.md has the rules."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,9 @@ from .peaks import Lines
 from .self_energy import SelfEnergy
 
 Mask = NDArray[np.bool_]
+_LEAST_MESH = 96
+# A fast hole's few levels on the mesh ripple the tails of A, by less than this in πηA.
+_BRIGHT = 5e-3
 _BLUR = 0.75  # a Gaussian of this σ/Ω leaves 3e-5 of the ripples of a phonon ladder
 
 
@@ -54,10 +58,16 @@ class Band:
         return Band(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
+def band_mesh(k_mesh: int) -> int:
+    """The least mesh that holds this one and (π/2,π/2), and on which the band converges."""
+    step = math.lcm(k_mesh, 4 if k_mesh < _LEAST_MESH else 2)
+    return step * math.ceil(_LEAST_MESH / step)
+
+
 class BandSolver:
     """Finds the band of one Hamiltonian on the whole mesh, and at any other momenta.
 
-    Of the settings only the k mesh and `refine` count. `sharpen` divides every η.
+    `size` is that of its mesh, `refine` divides the energy step, and `sharpen` every η.
 
     Attributes
     ----------
@@ -65,31 +75,41 @@ class BandSolver:
         The lowest energy of all, if a strong phonon hides it below the visible band; else None.
     """
 
-    def __init__(self, hamiltonian: Hamiltonian, settings: Settings, sharpen: float = 1.0) -> None:
-        self._hamiltonian, self._size, self._refine = hamiltonian, settings.k_mesh, settings.refine
+    def __init__(
+        self, hamiltonian: Hamiltonian, size: int, refine: float = 1.0, sharpen: float = 1.0
+    ) -> None:
+        self._hamiltonian, self._size, self._refine = hamiltonian, size, refine
         self._mesh, self._solves = mesh(self._size, NO_SHIFT), dict[float, SelfEnergy]()
         self._J = float(hamiltonian.magnon_top) / 2
         self._phonon = hamiltonian.phonon_energy if hamiltonian.phonon_coupling else np.inf
         self._eta = self._J / 8 / sharpen
-        self._pole_etas = min(self._eta, self._phonon / 4 / sharpen) * np.array([2, 1, 0.5])
+        self._pole_etas = min(self._eta, self._phonon / 8 / sharpen) * np.array([2, 1, 0.5])
         self._jump = self._J * 64 / self._size  # J for each π/32
         steps = np.arange(self._size) - self._size // 2
         packed = self._mesh.point_index(steps[:, None], steps)
         # The distinct packed points, a place of each on the mesh, and the way back from the mesh.
         self._points, self._places, self._unfold, _ = np.unique_all(packed)
+        bare = hamiltonian.dispersion(self._mesh.cos)[packed]
+        self._steepest = np.abs(np.diff(bare)).max()  # of the bare band, between two points
         self._low = self._solved(self._eta).lowest_root_anywhere() - 3 * self._eta
         self._high, self._blur = self._low + 4 * self._J, 0.0
         self.ground_state: float | None = None
+        self._floor = -np.inf  # a phonon's ground state
         self._guide: Floats | None = None  # where the band would be without a weak phonon
         if hamiltonian.phonon_coupling:
             self._meet_phonon(
-                BandSolver(replace(hamiltonian, phonon_coupling=0.0), settings, sharpen)
+                BandSolver(replace(hamiltonian, phonon_coupling=0.0), size, refine, sharpen)
             )
         self._ridge, self._is_pole = self._follow(self._eta, self._blur)
         self._bottom_ends = np.nanmin(self._ridge) + min(self._J, self._phonon) / 4
         k = mesh_momenta(self._size)
         packed_band = self._measure(self._points, None, self._ridge, self._is_pole)
         self.on_mesh = replace(packed_band[self._unfold], k=k)
+        # The mesh resolves single magnons beside a narrow resonance, which scatters its Z.
+        weight = self.on_mesh.weight
+        bends = (np.roll(weight, 1, a) + np.roll(weight, -1, a) - 2 * weight for a in (0, 1))
+        scatter = np.nan_to_num(np.fmax(*map(np.abs, bends))) * ~self.on_mesh.well_defined
+        self.on_mesh.weight_error[:] += scatter
 
     def at(self, k: Floats) -> Band:
         """The band at any momenta. One off the mesh is of the kind of its nearest mesh point."""
@@ -98,12 +118,14 @@ class BandSolver:
         band = replace(self.on_mesh[nearest], k=k)
         (off,) = np.nonzero((np.abs(steps - steps.round()) > 1e-6).any(axis=1) & ~band.faded)
         if len(off):
-            guide = None if self._guide is None else band.energy[off]
-            ridge = self._first_peaks(
-                Lines(self._solved(self._eta), None, k[off]), self._blur, guide
-            )
-            ridge[~(np.abs(ridge - band.energy[off]) < self._jump)] = np.nan
+            lines, span = Lines(self._solved(self._eta), None, k[off]), (self._low, self._high)
+            if self._blur:
+                ridge = lines.first_humps(*span, self._blur).maximum
+            else:
+                ridge = lines.guided_maxima(*span, band.energy[off])
+            ridge[~(np.abs(ridge - band.energy[off]) < self._jump + self._steepest)] = np.nan
             found = self._measure(None, k[off], ridge, band.well_defined[off] & ~np.isnan(ridge))
+            found.weight_error[:] = np.maximum(found.weight_error, band.weight_error[off])
             for field in fields(Band)[1:]:
                 getattr(band, field.name)[off] = getattr(found, field.name)
         return band
@@ -133,12 +155,13 @@ class BandSolver:
         k, there = np.abs(band.k[at] + best.move).round(6), band[at]
         energy = float(np.fmin(best.energy, there.energy))
         moved = self.at(k[None])[0]
-        if abs(moved.energy - energy) < self._eta / 10:
+        if abs(moved.energy - energy) < self._eta / 10 and energy > self._floor - self._eta / 10:
             there = moved
         else:  # the mesh is too coarse for a paraboloid to find anything between its points
             k, energy = np.abs(there.k), float(there.energy)
+        flat = np.nanmax(band.energy) - energy < 1e-4 * self._J
         return BandMinimum(
-            k=k,
+            k=np.full(2, np.nan) if flat else k,
             energy=energy,
             weight=float(there.weight),
             masses=best.masses,
@@ -183,36 +206,50 @@ class BandSolver:
         solved = self._solved(self._pole_etas[-1])
         ground_state, eta = solved.ground_state(), solved.settings.eta
         line = Lines(solved, self._points).profile(ground_state - eta, ground_state + eta)[1]
-        self._low = ground_state - 3 * self._eta
+        self._floor, self._low = ground_state, ground_state - 3 * self._eta
         share = np.pi * eta * line.max() / max(free.minimum.weight, 1e-9)
         if share >= 1 / np.e:
+            if share < 0.9:  # the ladder's lines are then of like height, and must be told apart
+                self._eta = self._pole_etas[1]
             shift = ground_state - free.minimum.energy
             self._guide = free.on_mesh.energy.ravel()[self._places] + shift
             self._high = float(np.nanmax(self._guide)) + 2 * self._J
         elif self._phonon < 1.5 * self._J or share < 0.02:
             self._blur, self.ground_state = _BLUR * self._phonon, ground_state
 
-    def _first_peaks(self, lines: Lines, blur: float, guide: Floats | None) -> Floats:
-        if blur:
-            return lines.first_humps(self._low, self._high, blur).maximum
-        return lines.first_maxima(self._low, self._high, guide)
-
     def _follow(self, eta: float, blur: float) -> tuple[Floats, Mask]:
-        """The first maximum at each point, NaN where it is not the band's, and which are poles."""
+        """The band's maximum at each point, NaN where it has faded, and which are true poles."""
         lines = Lines(self._solved(eta), self._points)
-        while True:
-            ridge = self._first_peaks(lines, blur, self._guide)
-            if self._guide is not None:  # the band may jump where it meets the phonon's threshold
-                ridge[~(ridge < self._guide + self._J)] = np.nan
-                if not np.isnan(ridge).all():
-                    return ridge, self._below_continuum(ridge)
-                self._guide = None
+        if self._guide is not None:  # the band may jump where it meets the phonon's threshold
+            ridge = lines.guided_maxima(self._low, self._high, self._guide)
+            ridge[~(ridge < self._guide + self._J)] = np.nan
             if not np.isnan(ridge).all():
-                is_pole = np.zeros(len(ridge), bool) if blur else self._below_continuum(ridge)
-                kept = self._connected(ridge, is_pole | (ridge == np.nanmin(ridge)))
-                if kept.all() or ridge[kept].max() + self._jump + eta + blur < self._high:
-                    return np.where(kept, ridge, np.nan), is_pole
+                return ridge, self._below_continuum(ridge)
+        while True:
+            if blur:
+                candidates = [lines.first_humps(self._low, self._high, blur).maximum]
+            else:
+                candidates = lines.first_maxima(self._low, self._high, (_BRIGHT, 0))
+            ridge = self._joined(candidates, bool(blur))
+            reach = self._jump + self._steepest + eta + blur
+            faded = np.isnan(ridge)
+            if not faded.any() or (not faded.all() and np.nanmax(ridge) + reach < self._high):
+                return ridge, self._below_continuum(ridge) & (not blur)
             self._high += (self._high - self._low) / 2
+
+    def _joined(self, candidates: list[Floats], blurred: bool) -> Floats:
+        """Grow the band from its poles, through each array of maxima in turn."""
+        # The first array counts only if it holds the bottom of the spectrum.
+        if not (candidates[0] < self._low + 6 * self._eta).any():
+            candidates = candidates[-1:]
+        lowest = candidates[0]
+        if np.isnan(lowest).all():
+            return lowest
+        kept = (lowest == np.nanmin(lowest)) | (not blurred and self._below_continuum(lowest))
+        for maxima in candidates:
+            lowest = np.where(kept, lowest, maxima)
+            kept = self._connected(lowest, kept)
+        return np.where(kept, lowest, np.nan)
 
     def _below_continuum(self, ridge: Floats) -> Mask:
         """Which peaks have too little energy to shed a magnon or a phonon."""
@@ -224,13 +261,20 @@ class BandSolver:
         return (decays == 0) & (energy < energy.min() + self._phonon)
 
     def _connected(self, ridge: Floats, seeds: Mask) -> Mask:
-        """The points that the seeds reach through neighbours whose energies differ little."""
-        quadrant = self._unfold[: self._size // 2 + 1, : self._size // 2 + 1]
-        a, b = quadrant[:-1].ravel(), quadrant[1:].ravel()  # the other axis mirrors these
-        near = np.abs(ridge[a] - ridge[b]) < self._jump
-        a, b, reached = a[near], b[near], seeds.copy()
-        while (border := reached[a] != reached[b]).any():
-            reached[a[border]] = reached[b[border]] = True
+        """The points that the seeds reach by small steps, or by going on along a steep band."""
+        quadrant = self._unfold[: self._size // 2 + 1]  # the other axis mirrors this one
+        before, a, b = (part.ravel() for part in (quadrant[:-2], quadrant[1:-1], quadrant[2:]))
+        before, a, b = np.r_[before, b], np.r_[a, a], np.r_[b, before]
+        step = ridge[b] - ridge[a]
+        small = np.abs(step) < self._jump
+        straight = np.abs(step - (ridge[a] - ridge[before])) < self._jump / 2
+        sources, targets = (
+            np.r_[a[small | straight], b[small]],
+            np.r_[b[small | straight], a[small]],
+        )
+        reached = seeds.copy()
+        while (border := reached[sources] & ~reached[targets]).any():
+            reached[targets[border]] = True
         return reached
 
     def _measure(
@@ -248,12 +292,13 @@ class BandSolver:
                 lines = (Lines(self._solved(self._eta / n), *chosen) for n in (1, 2))
                 own, other = (line.peaks_near(ridge[broad], self._eta) for line in lines)
             errors = 2 * np.abs([own.maximum - other.maximum, own.weight - other.weight])
+            errors[1] += (own.weight - 1).clip(0)
             values[:, broad] = own.maximum, own.weight.clip(0, 1), own.half_width, *errors
         if is_pole.any():
             energy, weight, (move, _) = self._poles(*_chosen(points, k, is_pole), ridge[is_pole])
             errors = np.abs([energy[0] - energy[1], weight[0] - weight[1]])
             errors[1] += self._doubt(ridge[is_pole], weight[0], np.abs(move), errors[0])
-            values[:, is_pole] = energy[0], weight[0].clip(0, 1), 0 * energy[0], *errors
+            values[:, is_pole] = energy[0], weight[0].clip(0, 1), np.zeros_like(move), *errors
         return Band(
             np.zeros((len(ridge), 2)), values[0], values[1], values[2], is_pole, *values[3:]
         )

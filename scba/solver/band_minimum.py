@@ -17,7 +17,7 @@ class BandMinimum:
     Attributes
     ----------
     k, energy, weight
-        One of the equivalent momenta, with E and Z there.
+        One of the equivalent momenta, with E and Z there. A flat band has no such momentum: NaN.
     masses
         The light and the heavy effective mass, in units of ħ²/(t a²). A flat direction has an
         infinite mass; they are NaN if the band has faded beside the minimum.

@@ -14,7 +14,7 @@ from scba.results import BAND, Spectra
 from scba.settings import Settings
 from scba.support.resources import require_memory
 
-from .band import BandSolver
+from .band import BandSolver, band_mesh
 from .cost import estimate
 from .hole import Hole
 
@@ -52,7 +52,7 @@ def spectra(
             at_k[n] = -hole.green(momenta, omega).imag / np.pi
         quasiparticle[:, n] = hole.quasiparticle()
         if band:
-            found = BandSolver(hamiltonian, settings)
+            found = BandSolver(hamiltonian, band_mesh(settings.k_mesh), settings.refine)
             lowest, faded = found.minimum, found.on_mesh.faded.any()
             bands[:, n] = (
                 *lowest.k,

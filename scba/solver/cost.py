@@ -70,7 +70,7 @@ def _spectra_cost(hamiltonian: Hamiltonian, settings: Settings, k: Floats) -> tu
 
 def _band_cost(hamiltonian: Hamiltonian, settings: Settings) -> tuple[Any, Any]:
     """The band's solves take fine steps for only a few J, whatever J is."""
-    side = settings.k_mesh / 4 + 1
+    side = max(settings.k_mesh, 128) / 4 + 1
     start = steps.starting_energy(hamiltonian, settings)
     count = 3 * (hamiltonian.bounds[0] + 2 - start) / steps.coarsest_step(hamiltonian)
     count += (

@@ -14,7 +14,7 @@ from .self_energy import SelfEnergy
 
 Matrix = NDArray[np.float32]
 # Factors on the two measures, with which no error in a trial against exact solves was missed.
-_BY_SHELL, _BY_WINDING = 1.5, 10.0
+_BY_SHELL, _BY_WINDING = 2.0, 14.0
 
 
 def weights(mesh: Mesh, k: Floats, *, odd: bool = False, reach: int | None = None) -> Matrix:

@@ -1,6 +1,7 @@
 """Peaks of the holon's A(k, ω) at one η, for many momenta at once. Energies are in units of t."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -54,18 +55,16 @@ class Lines:
         gaussians = np.exp(-0.5 * ((fine[:, None] - omega) / blur) ** 2)
         return omega, values @ (gaussians / gaussians.sum(axis=0))
 
-    def first_maxima(self, low: float, high: float, guide: Floats | None) -> Floats:
-        """The lowest local maximum of each A, or NaN if there is none below `high`.
-
-        It may be however weak, unless a `guide` says where to expect it: it must then reach half of
-        what A does up to there.
-        """
+    def first_maxima(self, low: float, high: float, weights: Iterable[float]) -> list[Floats]:
+        """For each weight, the lowest maximum of each A that is as tall as a pole with it."""
         omega, values = self.profile(low, high)
-        least = 0.0
-        if guide is not None:
-            least = (values * (omega < guide[:, None] + self.eta)).max(axis=1, keepdims=True) / 2
-        index = _first_maximum(np.maximum(values, least))
-        return _vertex(omega, -1 / np.maximum(values, 1e-30), index)[0]
+        return [_first_above(omega, values, weight / (np.pi * self.eta)) for weight in weights]
+
+    def guided_maxima(self, low: float, high: float, guide: Floats) -> Floats:
+        """The lowest maximum of each A that reaches half of what A does up to its `guide`."""
+        omega, values = self.profile(low, high)
+        tallest = (values * (omega < guide[:, None] + self.eta)).max(axis=1, keepdims=True)
+        return _first_above(omega, values, tallest / 2)
 
     def first_humps(self, low: float, high: float, blur: float) -> Peaks:
         """The lowest maximum of each blurred A, with the weight and width of a Gaussian like it."""
@@ -100,6 +99,12 @@ class Lines:
             weight,
             (distance.imag - self.eta).clip(0),
         )
+
+
+def _first_above(omega: Floats, values: Floats, least: Floats | float) -> Floats:
+    """The energy of each row's first maximum above `least`, or NaN."""
+    index = _first_maximum(np.maximum(values, least))
+    return _vertex(omega, -1 / np.maximum(values, 1e-30), index)[0]
 
 
 def _is_maximum(values: Floats) -> np.ndarray:

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from numpy.typing import NDArray
 
+from scba.column_names import match_name
 from scba.errors import InputError
-from scba.points import match_name
 
 from .plots import parameter_label, parameter_values
 from .reader import SOLVER, Store

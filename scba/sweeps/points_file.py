@@ -5,16 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from scba.column_names import check_unit, names_t, read_label
 from scba.design import Design, as_design
 from scba.errors import InputError
 from scba.hamiltonian import DEFAULTS, PAPERS, PARAMETERS, Hamiltonian
-from scba.points import Points, match_name
+from scba.points import Points
 from scba.support.outputs import PathLike
-from scba.tables.headers import split_unit
 from scba.tables.table import Table, list_blocks, read_tables
-
-_PURE_NUMBER = ("", "1", "-", "–", "—", "dimensionless")
-_UNITS_OF_T = ("t", "/t", "in t", "units of t", "in units of t")
 
 
 def read_points(
@@ -50,16 +47,14 @@ def read_points(
         _check_t(table, found)
     if names is None:
         _check_physics(table, points)
-    return as_design(points, table.summary)
+    unused = [
+        repr(label) for label, name in zip(table.names, columns, strict=True) if label and not name
+    ]
+    return as_design(points, table.summary + f"; ignored: {', '.join(unused[:12])}" * bool(unused))
 
 
 def _parameter(label: str, known: Sequence[str]) -> str | None:
-    """Return the parameter that a column names, by its name or its symbol, before any unit."""
-    symbols = {PARAMETERS[name].symbol: name for name in known if name in PARAMETERS}
-    for text in (label, split_unit(label)[0], label.partition("/")[0]):
-        if name := match_name(text, known) or symbols.get(text):
-            return name
-    return None
+    return read_label(label, known, PARAMETERS)[0]
 
 
 def _with_header(table: Table, needed: Sequence[str], known: Sequence[str]) -> Table:
@@ -86,14 +81,12 @@ def _values(table: Table, name: str, columns: list[str | None], ours: bool) -> n
         raise InputError(f"{table.path} has several columns for {name}: {table.listing}")
     number = columns.index(name) + 1
     if ours:
-        is_energy = PARAMETERS[name].is_energy
-        unit = table.unit(number) or table.names[number - 1].partition("/")[2].strip()
-        if unit.lower() not in _PURE_NUMBER + _UNITS_OF_T * is_energy:
-            rule = "points are in units of t" if is_energy else f"{name} is a pure number"
-            raise InputError(
-                f"{table.path}, {table.label(number)}: {rule}, not {unit}"
-                + "; divide them by t first" * is_energy
+        try:
+            check_unit(
+                name, read_label(table.names[number - 1], [name], PARAMETERS)[1], PARAMETERS[name]
             )
+        except InputError as error:
+            raise InputError(f"{table.path}, {table.label(number)}: {error}") from None
     values = table.column(number)
     if (bad := ~np.isfinite(values)).any():
         raise InputError(
@@ -104,7 +97,7 @@ def _values(table: Table, name: str, columns: list[str | None], ours: bool) -> n
 
 def _check_t(table: Table, names: Sequence[str]) -> None:
     for number, label in enumerate(table.names, 1):
-        if _parameter(label, ["t"]) and (table.column(number) != 1).any():
+        if names_t(label) and (table.column(number) != 1).any():
             energies = _listed([name for name in names if PARAMETERS[name].is_energy])
             raise InputError(
                 f"{table.path} has a column t that is not 1; divide {energies} by t first"

@@ -117,9 +117,9 @@ def test_the_window_holds_the_spectrum(params):
     assert whole == pytest.approx(1, abs=2e-3)
 
 
-def test_a_root_in_the_continuum_is_no_quasiparticle():
+def test_a_band_that_fades_has_a_lower_bound_for_its_width():
     solution = scba.solve(0.5, -0.5, 0.2, k_mesh=64)
-    band = solution.band("S,X")
+    band = solution.band("G,X")
     assert band.faded.tolist() == [True, False]
     assert band.well_defined.tolist() == [False, True]
     assert "at least" in scba.summary(solution)

@@ -12,7 +12,7 @@ CUPRATE = (-0.12 / 0.35, 0.08 / 0.35, 0.4)
 
 
 def band(params, size=128, sharpen=1, **terms):
-    return BandSolver(scba.Hamiltonian(*params, **terms), scba.Settings(size, size), sharpen)
+    return BandSolver(scba.Hamiltonian(*params, **terms), size, 1, sharpen)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_the_ising_pole_is_that_of_the_continued_fraction():
     assert found.on_mesh.well_defined.all() and found.width < 1e-5
     assert found.minimum.energy == pytest.approx(energy, abs=1e-4)
     assert found.minimum.weight == pytest.approx(weight, rel=5e-3)
-    assert np.isinf(found.minimum.masses).all()
+    assert np.isinf(found.minimum.masses).all() and np.isnan(found.minimum.k).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -123,6 +123,28 @@ def test_the_band_passes_a_weak_phonon_s_faint_threshold():
 def test_the_lowest_line_of_a_resolved_ladder_is_the_band():
     found = band(CUPRATE, 32, phonon_coupling=2, phonon_energy=1)
     assert found.ground_state is None and found.on_mesh.well_defined.all() and found.width < 0.2
+
+
+@pytest.mark.parametrize("g", [0.36, 0.362, 0.366, 0.37])
+def test_the_minimum_is_the_ground_state_up_to_the_trapping(g):
+    found = band((0, 0, 0.3), phonon_coupling=g, phonon_energy=0.1).minimum
+    hole = scba.solve(
+        J=0.3, phonon_coupling=g, phonon_energy=0.1, k_mesh=32, eta=0.003, window=(-2.6, -2.48)
+    )
+    assert found.k.tolist() == [0.5, 0.5] and found.masses[0] > 3
+    assert hole.energy[hole.spectral_function("S").argmax()] == pytest.approx(
+        found.energy, abs=3e-3
+    )
+
+
+def test_a_steep_band_does_not_fade_while_it_is_bright():
+    peak = scba.solve(0.5, -0.5, 0.15).band([(1, 0.125), (1, 0.13)])
+    assert peak.energy[0] == pytest.approx(-4.445, abs=0.01) and (peak.weight > 0.5).all()
+
+
+def test_a_sweep_s_band_does_not_depend_on_a_coarse_mesh():
+    widths = scba.spectra((0.34, -0.23, 0.2), scba.Settings(8, 8, 0.2, 0.2), band=True).band
+    assert widths["bandwidth"][0] == pytest.approx(1.89, rel=0.03)
 
 
 def test_a_sweep_gives_no_root_of_another_branch():

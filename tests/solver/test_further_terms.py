@@ -8,11 +8,13 @@ import direct_sum
 import numpy as np
 import pandas
 import pytest
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from random_cases import case
 
 import scba
 from scba.solver.hole import Hole
+from scba.solver.kernels.filters import build
 from scba.solver.self_energy import SelfEnergy
 
 REFERENCE = np.load(Path(__file__).parents[1] / "reference" / "extended.npz")
@@ -74,13 +76,10 @@ def test_the_ising_limit_is_a_continued_fraction():
 @pytest.mark.parametrize(("g", "energy"), [(0.2, 0.313), (0.5, 0.1), (0.5, 0.05), (2, 1)])
 def test_a_hole_at_rest_has_the_poisson_ladder(g, energy, monkeypatch):
     """No parameter turns t off, so the magnons' coefficients are set to zero."""
-    magnons = scba.Hamiltonian.magnons
-
-    def uncoupled(self, cos):
-        omega, u, v = magnons(self, cos)
-        return type(magnons(self, cos))(omega, 0 * u, 0 * v)
-
-    monkeypatch.setattr(scba.Hamiltonian, "magnons", uncoupled)
+    monkeypatch.setattr(
+        "scba.solver.magnons.build",
+        lambda places, depth, coefficients, *rest: build(places, depth, 0 * coefficients, *rest),
+    )
     settings = scba.Settings(4, 4, 0.02, 0.02, -7, 7, 2001)
     dos = scba.spectra({"J": 1, "phonon_coupling": g, "phonon_energy": energy}, settings).dos[0]
     S, n = (g / energy) ** 2, np.arange(400)
@@ -137,6 +136,28 @@ def test_points_go_by_name():
     table = pandas.DataFrame({"J'": [0.05], "note": "x", "j": 0.4, "t″": 0, "t'": -0.3})
     for points in ({"Jp": 0.05, "J": 0.4, "tp": -0.3}, [{"J": 0.4, "jp": 0.05, "tp": -0.3}], table):
         assert_array_equal(scba.spectra(points, COARSE).dos, expected.dos)
+
+
+def test_no_column_that_names_a_parameter_is_ignored(tmp_path):
+    labels = ["J/t", "t''", "$t'$", "g", "Ω (t)", "$J_c$", "Jp_over_t", "t"]
+    table = pandas.DataFrame([[0.4, 0, -0.3, 0.2, 0.1, 0.05, 0.01, 1]], columns=labels)
+    table.to_csv(tmp_path / "points.csv", index=False)
+    expected = scba.Hamiltonian(-0.3, 0, 0.4, 0.01, 0, 0.05, phonon_coupling=0.2, phonon_energy=0.1)
+    named = pandas.DataFrame([expected.shown()]).iloc[:, ::-1]
+    from_file = scba.read_points(tmp_path / "points.csv").points
+    for points in (table, from_file, named.itertuples(index=False), xarray.DataArray(named)):
+        assert scba.Hamiltonian.of(scba.Hamiltonian.points(points)) == expected
+
+
+@pytest.mark.parametrize(
+    ("label", "message"), [("Jc in meV", "not meV"), ("Jp_K", "not K"), ("t", "t that is not 1")]
+)
+def test_columns_in_other_units_are_refused(label, message, tmp_path):
+    table = pandas.DataFrame([CUPRATE | {label: 0.05}])
+    table.to_csv(tmp_path / "points.csv", index=False)
+    for read in (lambda: scba.spectra(table), lambda: scba.read_points(tmp_path / "points.csv")):
+        with pytest.raises(scba.InputError, match=message):
+            read()
 
 
 @pytest.mark.parametrize(
