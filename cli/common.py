@@ -3,14 +3,13 @@
 Nothing heavy is imported here, or at the top of any command, so that ``--help`` is quick.
 """
 
-import _thread
 import gc
 import io
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable
-from threading import Timer
+from threading import Timer, get_ident
 from typing import Any
 
 import click
@@ -83,7 +82,9 @@ class Command(click.Command):
 def _keep_interrupts(lost: Any) -> None:
     """Repeat a Ctrl-C that landed where Python drops exceptions, as in the compiler's callbacks."""
     if lost.exc_type is KeyboardInterrupt:
-        Timer(0.01, _thread.interrupt_main).start()
+        from scba.support.threads import interrupt
+
+        Timer(0.01, interrupt, [get_ident()]).start()
     else:
         sys.__unraisablehook__(lost)
 

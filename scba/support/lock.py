@@ -8,7 +8,6 @@ A holder on this machine is looked up among the processes. One elsewhere is aliv
 moves, and dead if that stands still for `LEASE_SECONDS`. No two machines' clocks are compared.
 """
 
-import _thread
 import itertools
 import os
 import socket
@@ -17,13 +16,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Thread, get_ident
 
 import psutil
 
 from scba.errors import InputError
 
 from .outputs import Inputs, Kind, PathLike, check_output
+from .threads import interrupt
 
 PULSE_SECONDS = 1.0
 LEASE_SECONDS = 30.0
@@ -45,7 +45,7 @@ def sole_writer(output: Path, run: str = "sweep") -> Iterator[None]:
     path = output.resolve().with_name(f".{output.resolve().name}.lock")
     done, lost = Event(), Event()
     with _held(path, output, run) as me:
-        pulse = Thread(target=_pulse, args=(path, me, done, lost), daemon=True)
+        pulse = Thread(target=_pulse, args=(path, me, get_ident(), done, lost), daemon=True)
         pulse.start()
         try:
             yield
@@ -96,8 +96,8 @@ def _create(path: Path, me: bytes, output: Path) -> bool:
     return True
 
 
-def _pulse(path: Path, me: bytes, done: Event, lost: Event) -> None:
-    """Count in the lock file. If it has become another's, interrupt the run."""
+def _pulse(path: Path, me: bytes, holder: int, done: Event, lost: Event) -> None:
+    """Count in the lock file. If it has become another's, interrupt the `holder` thread."""
     for count in itertools.count():
         if done.wait(PULSE_SECONDS):
             return
@@ -105,7 +105,7 @@ def _pulse(path: Path, me: bytes, done: Event, lost: Event) -> None:
         with suppress(OSError), path.open("r+b", buffering=0) as file:
             if file.read(len(me)) != me:
                 lost.set()
-                _thread.interrupt_main()
+                interrupt(holder)
                 return
             file.write(b"%d" % count)
 

@@ -12,7 +12,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from ctypes import c_ulong, py_object, pythonapi
 from threading import get_ident
 from typing import NamedTuple, Self
 
@@ -21,6 +20,7 @@ from numpy.typing import NDArray
 
 from scba.store.reader import BLOCK_BYTES
 from scba.store.writer import RowFile
+from scba.support.threads import interrupt
 
 from .mpi import Job
 
@@ -175,7 +175,7 @@ def coordinate(job: Job, queue: Queue, committer: Committer, solve: Solve) -> No
             committer.tick()
     finally:
         if own and own.running():  # or Python would wait for the batch before it exits
-            pythonapi.PyThreadState_SetAsyncExc(c_ulong(thread), py_object(KeyboardInterrupt))
+            interrupt(thread)
         solver.shutdown(wait=False, cancel_futures=True)
 
 

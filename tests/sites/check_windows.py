@@ -69,11 +69,8 @@ def test_help(name):
 def test_solve_writes_each_kind_of_file_and_replaces_it(folder):
     for _ in range(2):
         output = run("scba-solve --J 0.4 --k-mesh 16 -o ω.h5 --dos dos.csv --plot a.png")
-    assert "π" in output and {path.name for path in folder.iterdir()} == {
-        "ω.h5",
-        "dos.csv",
-        "a.png",
-    }
+    assert "t′" in output
+    assert {path.name for path in folder.iterdir()} == {"ω.h5", "dos.csv", "a.png"}
     table = np.loadtxt("dos.csv", delimiter=",", skiprows=1, encoding="utf-8")
     np.testing.assert_allclose(table[:, 1], scba.solve(J=0.4, k_mesh=16).dos, atol=1e-4)
 

@@ -77,7 +77,8 @@ def test_the_checksum_is_the_documented_one(tmp_path):
 
 
 def test_a_store_saved_again_by_xarray_opens(path):
-    xr.load_dataset(path, engine="h5netcdf").to_netcdf(copy := path.with_name("copy.h5"))
+    data = xr.load_dataset(path, engine="h5netcdf")
+    data.to_netcdf(copy := path.with_name("copy.h5"), engine="h5netcdf")
     old, new = scba.open_store(path), scba.open_store(copy)
     assert (new.settings, new.box, new.names) == (old.settings, old.box, old.names)
     np.testing.assert_array_equal(new.read().spectral_function, old.read().spectral_function)
@@ -129,7 +130,7 @@ def test_an_edited_description_is_refused(tmp_path, name, value):
 def test_an_edited_copy_is_called_edited(tmp_path, edit):
     data = xr.load_dataset(scba.generate(tmp_path / "s.h5", *SWEEP).path, engine="h5netcdf")
     data = data.isel(omega=slice(30)) if edit == "crop" else data.assign(dos=data.dos.astype(float))
-    data.to_netcdf(copy := tmp_path / "copy.h5")
+    data.to_netcdf(copy := tmp_path / "copy.h5", engine="h5netcdf")
     assert "probably edited" in run(copy).output
     with pytest.raises(scba.InputError, match="probably edited"):
         scba.open_store(copy).read()

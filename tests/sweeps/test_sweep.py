@@ -1,6 +1,5 @@
 """The sweep in one process: results, resuming, refusals and the order of writes."""
 
-import _thread
 import errno
 import os
 import signal
@@ -15,6 +14,7 @@ from click.testing import CliRunner
 
 import scba
 from scba.results import BAND
+from scba.support.threads import interrupt
 from scba.sweeps import dispatch
 from scba_cli.generate import main
 
@@ -278,7 +278,7 @@ def test_an_interrupt_also_ends_the_batch_in_hand(path, monkeypatch):
 
     def endless(*arguments, **keywords):
         try:
-            _thread.interrupt_main()
+            interrupt(threading.main_thread().ident)
             for _ in range(6000):
                 time.sleep(0.01)
         except KeyboardInterrupt:
