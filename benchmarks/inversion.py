@@ -1,4 +1,4 @@
-"""Time `surrogate.invert`, or measure its coverage and accuracy on simulated measurements.
+"""Time `surrogate.invert`, or measure its coverage and accuracy on curves with no further effects.
 
     python -m benchmarks.inversion               # timings
     python -m benchmarks.inversion --study 400   # coverage against the Cramér–Rao bound
@@ -49,7 +49,7 @@ class Truth:
     resolution: float
 
     def shape(self, energy, k=None, refine=1.0):
-        """Return the spectrum of unit area at binding energies `energy`."""
+        """Return the spectrum of unit area at the hole energies `energy`."""
         settings = scba.Settings(128, 128, self.eta, self.eta, -9, 9, 1801, refine)
         result = scba.spectra(np.array([self.tp, self.tpp, self.J]) / self.t, settings, k)
         values = result.dos[0] if k is None else result.spectral_function[0, 0]
@@ -99,9 +99,9 @@ def cramer_rao(truth, energy, noise):
     return np.sqrt(np.diag(np.linalg.inv(design.T @ design)))[:4].tolist()
 
 
-def summarise(truth, *curve, **options):
+def summarise(truth, *data, fit=surrogate.invert, axis="binding", **options):
     start = time.process_time()
-    result = surrogate.invert(*curve, axis="binding", threads=1, **options)
+    result = fit(*data, axis=axis, threads=1, **options)
     found = [result.parameters[name] for name in MAIN]
     return {
         "seconds": time.process_time() - start,
@@ -112,13 +112,17 @@ def summarise(truth, *curve, **options):
     }
 
 
+def plain(truth, *data, **options):
+    return summarise(truth, *data, axis="hole", **options)
+
+
 def dos_case(seed):
     """Odd seeds have a partial window."""
     rng = np.random.default_rng(seed)
     truth = draw(rng)
     energy = window(truth, seed % 2, rng)
     curve, noise = record(truth, energy, rng)
-    row = summarise(truth, energy, curve, resolution=truth.resolution)
+    row = plain(truth, energy, curve, resolution=truth.resolution)
     return row | {"group": WINDOWS[seed % 2], "bound": cramer_rao(truth, energy, noise)}
 
 
@@ -131,7 +135,7 @@ def hard_case(seed):
     energy = rng.uniform(*window(truth, seed % 2, rng)[[0, -1]], POINTS)
     shape = replace(truth, eta=rng.uniform(0.1, 0.4)).shape(energy, refine=1.5)
     counts = rng.poisson(10 ** rng.uniform(3, 4) * (shape / shape.max() + rng.uniform(0, 0.1)))
-    return summarise(truth, energy, counts) | {"group": WINDOWS[seed % 2]}
+    return plain(truth, energy, counts) | {"group": WINDOWS[seed % 2]}
 
 
 def edc_case(seed):
@@ -139,7 +143,7 @@ def edc_case(seed):
     truth, count = draw(rng), 1 + seed % 3
     energy, k = window(truth, False, rng), rng.permutation(MOMENTA)[:count]
     curves = [record(truth, energy, rng, [each])[0] for each in k]
-    row = summarise(truth, energy, curves, k=k, resolution=truth.resolution)
+    row = plain(truth, energy, curves, k=k, resolution=truth.resolution)
     return row | {"group": f"{count} EDC{'s' * (count > 1)}"}
 
 
@@ -147,7 +151,7 @@ def clean_case(seed):
     """A `lorentzian` spectrum with no noise; t, the offset and all the rest are still fitted."""
     ratios = np.random.default_rng(seed).uniform([-0.5, 0, 0.2], [0, 0.5, 1])
     spectrum = scba.spectra(ratios, scba.preset("lorentzian"))
-    return summarise(Truth(1, *ratios, 0.11, 0, 0), spectrum.omega, spectrum.dos[0], unit="t")
+    return plain(Truth(1, *ratios, 0.11, 0, 0), spectrum.omega, spectrum.dos[0], unit="t")
 
 
 def control_case(seed):
@@ -162,7 +166,7 @@ def control_case(seed):
         curve = record(truth, energy, rng)[0][::-1]
     else:
         curve = shapes[kind] + rng.normal(0, 0.01, POINTS)
-    row = summarise(truth, energy, curve, resolution=rng.choice([None, truth.resolution]))
+    row = plain(truth, energy, curve, resolution=rng.choice([None, truth.resolution]))
     return row | {"group": kind}
 
 
@@ -184,25 +188,28 @@ def collect(case, seeds, folder):
 def coverage(name, group):
     column = {key: np.array([r[key] for r in group]) for key in group[0] if key != "reasons"}
     truth, error = column["truth"], abs(column["value"] - column["truth"])
-    covered = ((column["low"] <= truth) & (truth <= column["high"])).mean(axis=0)
+    free, is_ok = column["deviation"] > 0, column["verdict"] == "ok"
+    inside = (column["low"] <= truth) & (truth <= column["high"]) & free
+    covered = [*(np.ma.array(inside, mask=~free).mean(axis=0).filled(np.nan)), inside[free].mean()]
+    off = error / np.where(free, column["deviation"], np.inf)
     # The median of |x| is 0.6745 deviations.
     ratios = np.median(error / column["bound"], axis=0) / 0.6745 if "bound" in column else []
     verdicts = Counter(column["verdict"].tolist()).most_common()
     return {
         "Curves": f"{len(group)}, {name}",
-        "Coverage of t, t′, t″, J (%)": ", ".join(f"{100 * c:.1f}" for c in covered),
+        "Coverage of t, t′, t″, J, all (%)": ", ".join(f"{100 * c:.1f}" for c in covered),
         "Median error over the bound's": ", ".join(f"{r:.2f}" for r in ratios),
         "Verdicts": ", ".join(f"{n} {verdict}" for verdict, n in verdicts),
-        "`ok` but 5σ off": sum(
-            (column["verdict"] == "ok") & (error > 5 * column["deviation"]).any(1)
-        ),
+        "Furthest `ok`, in deviations": f"{off[is_ok].max():.1f}" if is_ok.any() else "",
+        "Median error (meV)": ", ".join(f"{e:.1f}" for e in 1000 * np.median(error, axis=0)),
         "Median CPU s": f"{np.median(column['seconds']):.1f}",
     }
 
 
 def print_coverage(rows):
     lines = [coverage("all", rows)]
-    for name in sorted({row["group"] for row in rows}):
+    groups = sorted({row["group"] for row in rows})
+    for name in groups * (len(groups) > 1):
         lines.append(coverage(name, [row for row in rows if row["group"] == name]))
     print_table(lines[0], (line.values() for line in lines))
 
@@ -219,7 +226,7 @@ def print_clean(rows):
 
 def print_controls(rows):
     verdicts, lines = ("poor-fit", "unconstrained", "ok"), []
-    for kind in CONTROLS:
+    for kind in dict.fromkeys(row["group"] for row in rows):
         group = [row for row in rows if row["group"] == kind]
         counts = (sum(row["verdict"] == verdict for row in group) for verdict in verdicts)
         lines.append([kind, *counts, f"{max((row['seconds'] for row in group), default=0):.1f}"])
@@ -237,7 +244,7 @@ def print_timings(folder):
         return name
 
     def timed(arguments):
-        command = f"surrogate-invert {arguments} --axis binding --resolution 0.03"
+        command = f"surrogate-invert {arguments} --axis hole --resolution 0.03"
         result = run(command.split(), folder)
         verdict = result.output.split("Verdict: ")[1].split()[0]
         return f"{result.seconds:.1f}", f"{result.megabytes:.0f}", verdict

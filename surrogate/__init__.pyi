@@ -5,8 +5,14 @@ from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.result import Evaluation as Evaluation
 from .fitting import fit as fit
 from .inversion.curve import Curve as Curve
+from .inversion.cut import Cut as Cut
+from .inversion.dispersion import invert_dispersion as invert_dispersion
 from .inversion.fit import invert as invert
+from .inversion.model import photoemission as photoemission
+from .inversion.peaks import Peaks as Peaks
 from .inversion.reading import read_curve as read_curve
+from .inversion.reading_maps import read_cut as read_cut
+from .inversion.reading_maps import read_peaks as read_peaks
 from .inversion.result import Inversion as Inversion
 from .loading import load_data as load_data
 from .models.base import Model as Model

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from scba.errors import InputError
 
@@ -99,7 +100,7 @@ def numeric_width(values: list[float | None]) -> int:
 
 def looks_like_numbers(line: str) -> bool:
     """Tell whether a line is mostly numbers, however they are written and separated."""
-    words = re.findall(r'[^\s,;|"]+', _END_COMMENT.sub("", line[:1000]))
+    words = re.findall(r'[^\s,;|"]+', _END_COMMENT.sub("", normalize("NFKC", line[:1000])))
     if len(words) < 2 or "=" in line:
         return False
     plain = sum(bool(_NO_LETTERS.fullmatch(word)) for word in words)

@@ -30,8 +30,8 @@ class Counting:
 def find_counting(intensity: Array, error: Array) -> Counting | None:
     """Return the law of a sorted curve's errors, if their squares follow its every step."""
     # People write 0, 1 or something else for the error of no counts.
-    (counted,) = np.nonzero(intensity)
-    y, variance = intensity[counted], error[counted] ** 2
+    counted = np.flatnonzero(intensity)
+    y, variance = intensity.flat[counted], error.flat[counted] ** 2
     steps, changes = np.diff(y), np.diff(variance)
     if not steps @ changes > _CORRELATION * np.linalg.norm(steps) * np.linalg.norm(changes):
         return None
@@ -39,4 +39,5 @@ def find_counting(intensity: Array, error: Array) -> Counting | None:
     base = variance - gain * y
     if (base < -variance / 2).any():
         return None  # another law, such as a fixed percentage of the intensity
-    return Counting(np.interp(np.arange(len(intensity)), counted, base), gain)
+    base = np.interp(np.arange(intensity.size), counted, base)
+    return Counting(base.reshape(intensity.shape), gain)

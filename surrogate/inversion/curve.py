@@ -1,8 +1,8 @@
 """A measured curve as the user gives it, and as the fit needs it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from scba.axes import SIGNS
 
 from . import labels
 from .counting import Counting, find_counting
-from .parameters import Array
+from .parameters import Array, Mask
 
 MIN_POINTS = 20
 MAX_POINTS = 1_000_000
@@ -54,8 +54,41 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Line:
+    """Where the rows of a cut lie.
+
+    Attributes
+    ----------
+    coordinate, unit
+        Each row's distance from the cut's start, as the user gave it.
+    direction
+        The unit vector along the cut.
+    spread
+        The standard deviation of the momenta that each row pools, in units of π.
+    """
+
+    coordinate: Array
+    unit: str
+    label: str
+    direction: Array
+    spread: Array
+
+
+@dataclass(frozen=True)
 class Data:
-    """A curve that has been checked, cut to the window and sorted by the hole's energy."""
+    """A curve (P,) or a cut (K, P), checked, cut to the window and sorted by the hole's energy.
+
+    Attributes
+    ----------
+    k : (K, 2)
+        The momentum of an EDC, or of each row of a cut.
+    present, spikes
+        Which points have a value, and which of those are left out.
+    filled
+        The share of each bin's pixels that have a value.
+    blur
+        The variance of the energies that a bin pools.
+    """
 
     energy: Array
     intensity: Array
@@ -63,43 +96,112 @@ class Data:
     has_errors: bool
     sign: int
     centre: float
+    span: float
     floor: float
     description: str
     counting: Counting | None = None
+    k: Array | None = None
+    line: Line | None = None
+    present: Any = np.True_
+    spikes: Any = np.False_
+    filled: Any = 1.0
+    blur: float = 0.0
+
+    @cached_property
+    def used(self) -> Mask:
+        return np.broadcast_to(self.present & ~self.spikes, self.intensity.shape)
+
+    @cached_property
+    def weight(self) -> Array:
+        """One over the noise, and zero where a point is left out."""
+        return self.used / self.noise
+
+    @property
+    def height(self) -> float:
+        return float(np.ptp(self.intensity[self.used]))
 
     @property
     def from_centre(self) -> Array:
         return self.energy - self.centre
 
-    def split_off_line(self) -> tuple[Array, Array]:
-        """Return an orthonormal basis of straight lines, and the rest of the data, over noise."""
-        lines = np.column_stack([np.ones_like(self.energy), self.from_centre])
-        basis = np.linalg.qr(lines / self.noise[:, None])[0]
-        data = self.intensity / self.noise
+    @property
+    def depth(self) -> Array:
+        """The distance from the deep end of the data, over their span."""
+        return 0.5 - self.sign * self.from_centre / self.span
+
+    @property
+    def nodes(self) -> Array:
+        """The momenta to solve at. A cut's rows are each the mean of two, Gauss's rule."""
+        assert self.k is not None
+        if self.line is None:
+            return self.k
+        step = np.outer(self.line.spread, self.line.direction)
+        return np.vstack([self.k - step, self.k + step])
+
+    def smoothed(self, points: float) -> Array:
+        """Return the intensity under a Gaussian along the energy, bridged where it is left out."""
+        rows = zip(np.atleast_2d(self.intensity), np.atleast_2d(self.used), strict=True)
+        steps = np.arange(len(self.energy))
+        bridged = np.array([np.interp(steps, steps[used], row[used]) for row, used in rows])
+        bridged = ndimage.gaussian_filter(bridged, (0, points), mode="nearest")
+        return bridged.reshape(self.intensity.shape)
+
+    def rows(self) -> list["Data"]:
+        """Return a cut as EDCs."""
+        if self.line is None:
+            return [self]
+        return [
+            replace(self, intensity=y, noise=noise, present=used, spikes=np.False_, line=None)
+            for y, noise, used in zip(self.intensity, self.noise, self.used, strict=True)
+        ]
+
+    def split_off(self, *shapes: Array) -> tuple[Array, Array]:
+        """Return an orthonormal basis of lines and `shapes`, and the curve's rest, over noise."""
+        columns = np.column_stack([np.ones_like(self.energy), self.from_centre, *shapes])
+        basis = np.linalg.qr(columns * self.weight[:, None])[0]
+        data = self.intensity * self.weight
         return basis, data - basis @ (basis.T @ data)
 
     def binned(self, most: int) -> "Data":
-        """Return the curve with neighbours averaged, to at most `most` points."""
-        group = np.arange(len(self.energy)) // math.ceil(len(self.energy) / most)
-        weight = (self.noise.min() / self.noise) ** 2
+        """Return a curve with neighbours averaged, to at most `most` points."""
+        if len(self.energy) <= most:
+            return self
+        used = self.used
+        group = np.arange(np.count_nonzero(used)) // math.ceil(len(self.energy) / most)
+        weight = (self.noise.min() / self.noise[used]) ** 2
         total = np.bincount(group, weight)
         return replace(
             self,
-            energy=np.bincount(group, weight * self.energy) / total,
-            intensity=np.bincount(group, weight * self.intensity) / total,
+            energy=np.bincount(group, weight * self.energy[used]) / total,
+            intensity=np.bincount(group, weight * self.intensity[used]) / total,
             noise=np.maximum(self.noise.min() / np.sqrt(total), self.floor),
-            counting=self.counting if len(total) == len(group) else None,
+            counting=None,
+            spikes=np.False_,
         )
 
 
-def joined(curves: Sequence[Data], field: str) -> Array:
-    """Return one field of all curves, end to end."""
-    return np.concatenate([getattr(curve, field) for curve in curves])
+def noise_floor(intensity: Array) -> float:
+    """Return the least noise that is believed."""
+    return NOISE_FLOOR * float(np.ptp(intensity) or abs(intensity.flat[0]) or 1.0)
 
 
-def split(curves: Sequence[Data], values: Array) -> list[Array]:
-    """Undo `joined`."""
-    return np.split(values, np.cumsum([len(curve.energy) for curve in curves[:-1]], dtype=int))
+def first_noise(
+    intensity: Array, error: Array | None, notes: list[str]
+) -> tuple[Array, Counting | None]:
+    """Return the noise of sorted points before there is a fit, and its law if it has one."""
+    if error is None:
+        notes.append("noise estimated")
+        return np.full_like(intensity, scatter(intensity)), None
+    if error.min() < 0 or error.max() == 0:
+        raise InputError(f"errors must be positive standard deviations; got {error.min():g}")
+    if counting := find_counting(intensity, error):
+        notes.append("the errors follow the counts, as √N does, so they are taken at the fit")
+        return counting.noise(ndimage.uniform_filter1d(intensity, _SMOOTHING)), counting
+    if zeros := np.count_nonzero(error == 0):
+        error = np.maximum(error, error[error > 0].min())
+        notes.append(f"{zeros} errors of zero raised to the smallest other one")
+    notes.append("errors as given")
+    return error, None
 
 
 def scatter(intensity: Array) -> float:
@@ -107,78 +209,35 @@ def scatter(intensity: Array) -> float:
     return float(np.median(abs(np.diff(intensity, 2)))) / (0.6745 * math.sqrt(6))
 
 
-def as_curves(data: Any, intensity: Any, error: Any, k: Any) -> list[Curve]:
-    """Return the curves meant by the arguments of `invert`."""
-    if intensity is not None:
-        rows = np.atleast_2d(_numbers(intensity, "intensity"))
-        if np.ndim(intensity) == 2 and rows.shape[1] != np.size(data):
-            raise InputError(
-                f"several curves need an intensity of shape (curves, {np.size(data)}); "
-                f"got {rows.shape}"
-            )
-        data = [Curve(data, row) for row in rows]
-    items = data if isinstance(data, list | tuple) else [data]
-    curves = [item if isinstance(item, Curve) else _from_data_array(item) for item in items]
-    if not 1 <= len(curves) <= MAX_CURVES:
-        raise InputError(f"expected 1 to {MAX_CURVES} curves; got {len(curves)}")
-    if error is not None:
-        errors = [error] * len(curves) if len(curves) == 1 or np.isscalar(error) else error
-        if len(errors) != len(curves):
-            raise InputError(f"expected errors for {len(curves)} curves; got {len(errors)}")
-        curves = [replace(c, error=e) for c, e in zip(curves, errors, strict=True)]
-    if k is not None:
-        momenta = np.atleast_2d(_numbers(k, "k"))
-        if len(momenta) != len(curves):
-            raise InputError(f"expected one k for each of {len(curves)} curves; got {len(momenta)}")
-        curves = [replace(c, k=row) for c, row in zip(curves, momenta, strict=True)]
-    return curves
-
-
-def momenta(curves: Sequence[Curve]) -> Array | None:
-    """Return the k of each EDC, or ``None`` for a DOS."""
-    if len(curves) == 1 and curves[0].k is None:
-        return None
-    if any(curve.k is None for curve in curves):
-        raise InputError("several curves are fitted jointly as EDCs, so each needs its own k")
-    rows = [_numbers(curve.k, "k") for curve in curves]
-    for row in rows:
-        if row.shape != (2,) or not np.isfinite(row).all():
-            raise InputError(f"k must be two finite numbers in units of π; got {row.tolist()}")
-    return np.array(rows)
+def axis_sign(axis: str) -> int:
+    """Return the direction in which the hole's energy grows."""
+    if axis not in SIGNS:
+        raise InputError(f"axis must be one of {', '.join(SIGNS)}; got {axis!r}")
+    return SIGNS[axis]
 
 
 def prepare(curve: Curve, axis: str, window: tuple[float, float] | None, unit: str) -> Data:
     """Check a curve, and keep its usable points inside `window`."""
-    if axis not in SIGNS:
-        raise InputError(f"axis must be one of {', '.join(SIGNS)}; got {axis!r}")
+    sign, k = axis_sign(axis), None if curve.k is None else numbers(curve.k, "k")
+    if k is not None and (k.shape != (2,) or not np.isfinite(k).all()):
+        raise InputError(f"k must be two finite numbers in units of π; got {k.tolist()}")
     labels.check_axis(curve.axis_name, curve.unit, axis)
     table, notes = _usable_rows(_columns(curve), window, unit)
-    energy, intensity, error = _in_order(table, SIGNS[axis], notes)
-    floor = NOISE_FLOOR * (np.ptp(intensity) or abs(intensity[0]) or 1.0)
-    counting = None
-    if curve.error is None:
-        error = np.full_like(error, scatter(intensity))
-        notes.append("noise estimated")
-    elif error.min() < 0 or error.max() == 0:
-        raise InputError(f"errors must be positive standard deviations; got {error.min():g}")
-    elif counting := find_counting(intensity, error):
-        error = counting.noise(ndimage.uniform_filter1d(intensity, _SMOOTHING))
-        notes.append("the errors follow the counts, as √N does, so they are taken at the fit")
-    else:
-        if zeros := np.count_nonzero(error == 0):
-            error = np.maximum(error, error[error > 0].min())
-            notes.append(f"{zeros} errors of zero raised to the smallest other one")
-        notes.append("errors as given")
+    energy, intensity, error = _in_order(table, sign, notes)
+    noise, counting = first_noise(intensity, None if curve.error is None else error, notes)
     return Data(
         energy=energy,
         intensity=intensity,
-        noise=np.maximum(error, floor),
+        # A spike must not raise the floor before it is found.
+        noise=np.maximum(noise, noise_floor(ndimage.median_filter(intensity, 3, mode="mirror"))),
         has_errors=curve.error is not None,
-        sign=SIGNS[axis],
+        sign=sign,
         centre=(energy[0] + energy[-1]) / 2,
-        floor=floor,
+        span=float(np.ptp(energy)),
+        floor=noise_floor(intensity),
         description="\n".join(filter(None, [curve.origin, "; ".join(notes)])),
         counting=counting,
+        k=None if k is None else k[None],
     )
 
 
@@ -196,7 +255,7 @@ def _in_order(table: Array, sign: int, notes: list[str]) -> Array:
     return table[:, np.lexsort([np.random.default_rng(0).random(table.shape[1]), sign * table[0]])]
 
 
-def _numbers(values: Any, name: str) -> Array:
+def numbers(values: Any, name: str) -> Array:
     """Return real numbers. Unlike `scba.points.as_real`, take masks and None as missing values."""
     try:
         if not np.iscomplexobj(values):
@@ -206,40 +265,10 @@ def _numbers(values: Any, name: str) -> Array:
     raise InputError(f"{name} must be an array of real numbers")
 
 
-def _from_data_array(array: Any) -> Curve:
-    if not hasattr(array, "dims"):
-        raise InputError(
-            "expected energy and intensity arrays, a DataArray, a Curve, or a list of either; "
-            f"got only a {type(array).__name__}"
-        )
-    array = array.squeeze()
-    if len(array.dims) != 1 or next(iter(array.dims)) not in array.coords:
-        raise InputError(
-            "a DataArray must have one dimension, with the energy as its coordinate; "
-            f"got dimensions {tuple(array.dims)} and coordinates {tuple(array.coords)}"
-        )
-    (name,) = array.dims
-    unit = _unit(array[name]) or labels.unit_in(str(name))
-    label = " ".join([str(name), str(array[name].attrs.get("long_name", ""))]).strip()
-    if not (labels.ENERGY.search(label) or labels.known_unit(unit)):
-        raise InputError(
-            f"the DataArray runs along {label!r}{f' in {unit}' * bool(unit)}, which is not named "
-            "as an energy. An angle or a momentum cannot be fitted; rename an energy to 'energy'"
-        )
-    if not unit and _unit(array) == labels.unit_in(_unit(array)):
-        unit = _unit(array)  # no intensity is in electronvolts, so this is the axis' unit
-    origin = f"energy from coordinate {name!r}"
-    return Curve(array[name].values, array.values, unit=unit, origin=origin, axis_name=label)
-
-
-def _unit(array: Any) -> str:
-    return next((str(v) for key, v in array.attrs.items() if key.lower() in ("unit", "units")), "")
-
-
 def _columns(curve: Curve) -> Array:
     """Return the rows energy, intensity and error."""
-    energy, intensity = _numbers(curve.energy, "energy"), _numbers(curve.intensity, "intensity")
-    error = _numbers(1 if curve.error is None else curve.error, "error")
+    energy, intensity = numbers(curve.energy, "energy"), numbers(curve.intensity, "intensity")
+    error = numbers(1 if curve.error is None else curve.error, "error")
     if energy.ndim != 1 or intensity.shape != energy.shape or error.shape not in (energy.shape, ()):
         raise InputError(
             "energy, intensity and error must be one-dimensional and equally long; got shapes "

@@ -1,20 +1,23 @@
-"""Bounded Levenberg–Marquardt from many starts at once.
+"""Gauss–Newton descent in a trust region, from many starts at once.
 
 SciPy's solvers take one start at a time and fixed bounds. Here one batched call to the source
 serves every start, and a ratio's limits may move with t.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from .curve import joined
-from .forward import Forward
-from .parameters import BROADENING, RATIOS, Array, Limits, Mask, T
+from .limits import Limits
+from .parameters import RATIOS, Array, Mask, T
+from .quadratic import minimise, times
+from .sources import Source
 
-# Steps are shortened to this in each ratio, and relative to t: further, the spectrum is another.
-_LONGEST_STEP = 0.15
+_STRIDE_COST = 0.02  # in χ², of a step as long as the trust region: no drift where χ² is flat
+_SMALLEST_RADIUS = 1e-3
+# Above this χ² for each point, a costly step must remove a share of the excess.
+_POOR, _SHARE_OF_EXCESS = 3.0, 0.2
 
 
 @dataclass(frozen=True)
@@ -36,74 +39,111 @@ class Minima:
     def __len__(self) -> int:
         return len(self.x)
 
-
-def measure(forward: Forward, x: Array) -> Minima:
-    """Return χ² and its derivatives at each vector."""
-    values, derivatives = forward(x)
-    noise = joined(forward.curves, "noise")
-    residuals = (joined(forward.curves, "intensity") - values) / noise
-    derivatives /= noise
-    gradient = (derivatives @ residuals[..., None])[..., 0]
-    return Minima(x, (residuals**2).sum(axis=1), gradient, derivatives @ derivatives.mT)
+    def sorted(self) -> "Minima":
+        return self[np.argsort(self.chi2)]
 
 
-def descend(forward: Forward, limits: Limits, starts: Array, steps: int, gain: float) -> Minima:
-    """Descend from each start until a step would lower χ² by less than `gain`; best first."""
-    limits = limits.inside(forward.source.box)
-    best = measure(forward, limits.clip(starts))
-    damping = np.full(len(best), 1e-4)
+class Problem(Protocol):
+    """Data with a model of them."""
+
+    source: Source
+    limits: Limits
+    points: int
+
+    def measure(self, x: Array) -> Minima:
+        """Return the data's χ² and its derivatives at each vector."""
+
+    def fits(self, x: Array) -> list[Array]:
+        """Return the prediction of one vector for each part of the data."""
+
+    def using(self, source: Source) -> Self:
+        """Return this problem with another source."""
+
+    def shifted(self, changes: list[Array]) -> Self:
+        """Return this problem with `changes` added to the parts of its data."""
+
+
+def measure(problem: Problem, x: Array) -> Minima:
+    """Return χ² and its derivatives at each vector, with the priors."""
+    return with_priors(problem.measure(x), problem.limits)
+
+
+def with_priors(at: Minima, limits: Limits) -> Minima:
+    """Count each prior as one more point."""
+    residuals, slopes = limits.penalties(at.x)
+    chi2, gradient = at.chi2 + (residuals**2).sum(axis=1), at.gradient + times(slopes.mT, residuals)
+    return Minima(at.x, chi2, gradient, at.curvature + slopes.mT @ slopes)
+
+
+def descend(
+    problem: Problem,
+    starts: Array,
+    steps: int,
+    gain: float,
+    pinned: Mask | None = None,
+    costly: bool = False,
+) -> Minima:
+    """Descend from each start until a step would lower χ² by less than `gain`.
+
+    Entries that are `pinned` keep their values, in the data's unit. If steps are `costly`, a fit
+    that will stay poor is not refined.
+    """
+    limits = problem.limits.inside(problem.source.box)
+    best = measure(problem, limits.clip(starts))
+    pinned = np.zeros(best.x.shape, bool) if pinned is None else pinned
+    radius, moving = np.ones(len(best)), np.arange(len(best))
     for _ in range(steps):
-        expected = (newton_step(best, limits, 1e-9) * best.gradient).sum(axis=1)
         # A poor fit cannot tell a gain from its own misfit.
-        misfit = np.maximum(best.chi2 / sum(len(curve.energy) for curve in forward.curves), 1)
-        (moving,) = np.nonzero((expected > gain * misfit) & (damping < 1e3))
+        misfit = np.maximum(best.chi2 / problem.points, 1)
+        x, expected = advance(best[moving], limits, radius[moving], misfit[moving], pinned[moving])
+        least = gain * misfit
+        if costly:
+            least = np.maximum(least, _SHARE_OF_EXCESS * (best.chi2 - _POOR * problem.points))
+        go = (expected > (least * radius)[moving]) & (radius[moving] > _SMALLEST_RADIUS)
+        moving, expected = moving[go], expected[go]
         if not moving.size:
             break
-        trial = measure(forward, _advance(best[moving], limits, damping[moving]))
-        better = trial.chi2 < best.chi2[moving]
-        best[moving[better]] = trial[better]
-        damping[moving] *= np.where(better, 0.2, 10)
-    return best[np.argsort(best.chi2)]
+        trial = measure(problem, x[go])
+        # A step along a curved valley ends on its wall; a short second one leads back down.
+        if (missed := best.chi2[moving] - trial.chi2 < expected / 4).any():
+            rows = moving[missed]
+            x = advance(trial[missed], limits, radius[rows] / 3, misfit[rows], pinned[rows])[0]
+            second = measure(problem, x)
+            better = second.chi2 < trial.chi2[missed]
+            trial[np.flatnonzero(missed)[better]] = second[better]
+        share = (best.chi2[moving] - trial.chi2) / expected
+        best[moving[share > 0]] = trial[share > 0]
+        growth = np.select([share <= 0, share < 0.25, missed | (share < 0.6)], [0.25, 0.5, 1], 2)
+        radius[moving] = np.minimum(radius[moving] * growth, 1)
+    return best
 
 
-def newton_step(at: Minima, limits: Limits, damping: Array | float) -> Array:
-    """Return the damped Gauss–Newton step that leaves blocked entries at their limits."""
-    low, high = limits.touching(at.x)
-    held = np.broadcast_to(limits.fixed, at.x.shape)
-    for _ in range(2):
-        step = free_step(at, limits, held, damping)
-        held = held | low & (step < 0) & (at.gradient < 0) | high & (step > 0) & (at.gradient > 0)
-    step = free_step(at, limits, held, damping)
-    return free_step(at, limits, held | low & (step < 0) | high & (step > 0), damping)
+def advance(
+    at: Minima, limits: Limits, radius: Any = 1.0, misfit: Any = 1.0, pinned: Any = False
+) -> tuple[Array, Array]:
+    """Return the best vectors within `radius` strides by the quadratic model, and their gains."""
+    x, layout = at.x, limits.layout
+    in_unit = limits.in_unit(x) | (pinned & layout.over_t)
+    moves = np.flatnonzero(~(limits.fixed | layout.linear))
+    size = layout.strides(x) * np.reshape(radius, (-1, 1))
+    basis = (following_t(x, in_unit) * size[:, None, :])[:, :, moves]
+    curvature, gradient = basis.mT @ at.curvature @ basis, times(basis.mT, at.gradient)
+    low, high = (np.clip((end - x) / size, -1, 1) * (1 - pinned) for end in limits.at(x[:, T]))
+    ridge = _STRIDE_COST * np.reshape(misfit, (-1, 1, 1)) + 1e-12 * curvature
+    step = np.zeros_like(x)
+    if moves.size:
+        matrix = curvature + ridge * np.eye(len(moves))
+        step[:, moves] = minimise(matrix, gradient, low[:, moves], high[:, moves])
+    gain = np.sum(step[:, moves] * (2 * gradient - times(curvature, step[:, moves])), axis=1)
+    moved = x + step * size
+    return limits.clip(np.where(in_unit, moved * x[:, [T]] / moved[:, [T]], moved)), gain
 
 
-def free_step(at: Minima, limits: Limits, held: Mask, damping: Array | float) -> Array:
-    """Return the damped Gauss–Newton step of the entries that are not `held`."""
-    basis = limits.basis(at.x, held)
-    inverse = damped_inverse(basis.mT @ at.curvature @ basis, damping)
-    return (basis @ inverse @ basis.mT @ at.gradient[..., None])[..., 0]
-
-
-def damped_inverse(curvature: Array, damping: Array | float) -> Array:
-    """Invert matrices after scaling their diagonal to 1 + `damping`, whatever the units."""
-    size = np.sqrt(np.abs(np.diagonal(curvature, axis1=1, axis2=2)))
-    size = np.where(size > 0, size, 1)
-    scale = size[:, :, None] * size[:, None, :]
-    ridge = np.reshape(damping, (-1, 1, 1)) * np.eye(size.shape[1])
-    return np.linalg.inv(curvature / scale + ridge) / scale
-
-
-def _advance(at: Minima, limits: Limits, damping: Array) -> Array:
-    step = newton_step(at, limits, damping)
-    lengths = [*abs(step[:, RATIOS].T), abs(step[:, T]) / at.x[:, T], abs(step[:, BROADENING]) / 3]
-    step *= _LONGEST_STEP / np.maximum(np.max(lengths, axis=0), _LONGEST_STEP)[:, None]
-    x = limits.clip(at.x + step)
-    # An entry that slides along a limit in the data's unit does so only to first order.
-    for before, bound in zip(limits.touching(at.x), limits.at(x[:, T]), strict=True):
-        sliding = before & np.isclose(step, -at.x * step[:, [T]] / at.x[:, [T]], rtol=1e-9, atol=0)
-        sliding[:, T] = False
-        x = np.where(sliding, bound, x)
-    return x
+def following_t(x: Array, in_unit: Mask) -> Array:
+    """Return d(vector)/d(entries) if the ratios `in_unit` keep their energies as t moves."""
+    basis = np.tile(np.eye(x.shape[1]), (len(x), 1, 1))
+    basis[:, :, T] -= in_unit * x / x[:, [T]]
+    return basis
 
 
 def distinct(x: Array, distance: float, most: int) -> list[int]:

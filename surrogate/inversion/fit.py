@@ -1,32 +1,30 @@
-"""Fit measured curves: search with a cheap source, climb to the converged solver, and judge."""
+"""Fit measured curves or cuts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import ArrayLike
 
-import scba
+from scba import InputError
 from scba.support.resources import require_memory
 
-from . import intervals, search, sources, verdict
-from .curve import Data, as_curves, joined, momenta, prepare, split
-from .descent import Minima, descend, distinct
-from .fitted_curve import FittedCurve
-from .forward import Forward
+from . import arguments, sources, verdict
+from .climb import FINALISTS, climb, effort, free_count
+from .curve import Data
+from .descent import Minima, with_priors
+from .fitted import FittedCurve, FittedCut
+from .forward import Forward, Panel
+from .intervals import Z95
+from .judgement import judge, source_error
 from .labels import common_unit
-from .noise import misfit, with_estimated_noise
-from .parameters import POLISH_BOX, RATIOS, Array, Limits, build_limits, names
+from .limits import Limits, Ranges, build_limits, named_options, with_resolution
+from .noise import redundancy
+from .parameters import EFFECTS, Array, Layout, T
+from .report import conclude
 from .result import Inversion
-from .sources import Source
-
-_SEARCH_POINTS = 500
-_CLIMB_POINTS = 5000
-# Starts, and the steps that each gets before the field is thinned.
-_HEATS = ((96, 3), (56, 4), (28, 10), (12, 60))
-_FINALISTS = 4
-_SAME_MINIMUM = 0.01
+from .sources import Solver, Source
+from .stages import Stages
 
 
 def invert(
@@ -36,20 +34,27 @@ def invert(
     axis: str,
     unit: str | None = None,
     error: ArrayLike | None = None,
-    k: ArrayLike | None = None,
-    window: tuple[float, float] | None = None,
+    k: Any = None,
+    cut: Any = None,
+    lattice: float | None = None,
+    k_unit: str | None = None,
+    window: Any = None,
     resolution: float | None = None,
+    particle: str | None = None,
+    effects: str | None = None,
     fix: Mapping[str, float] | None = None,
-    bounds: Mapping[str, tuple[float, float]] | None = None,
+    bounds: Ranges | None = None,
+    priors: Ranges | None = None,
     threads: int | None = None,
+    progress: bool = False,
 ) -> Inversion:
-    """Infer t, t′, t″ and J from a DOS, an EDC, or several EDCs jointly.
+    """Infer t, t′, t″ and J from a DOS, from one or more EDCs, or from one or more cuts.
 
     Parameters
     ----------
     data, intensity
-        Energies, and intensities of shape (points,) or (curves, points). Or `data` alone: a
-        one-dimensional ``xarray.DataArray``, a `Curve`, or a list of either.
+        Energies, and intensities of shape (points,) or (curves, points). Or `data` alone: an
+        ``xarray.DataArray`` of one or two dimensions, a `Curve`, a `Cut`, or a list of these.
     axis
         ``"binding"`` or ``"hole"`` if the hole's energy grows along the axis, ``"e-ef"`` if
         occupied states lie at negative energies.
@@ -60,141 +65,129 @@ def invert(
         Standard deviations of the intensities. Without them the noise is estimated.
     k
         For EDCs, each curve's momentum in units of π.
+    cut, lattice, k_unit
+        For cuts, each one's line, such as ``"G,M"``: its momentum coordinate is the distance from
+        G towards M. That is in 1/Å with the `lattice` constant in Å, or in π/a with
+        ``k_unit="pi"``.
     window
-        Fit only the points between these two energies.
+        Fit only the points between these two energies; or a list with a window for each curve.
     resolution
         The FWHM of the instrument's Gaussian. It is fitted unless given.
-    fix, bounds
-        Values, or ``(low, high)``, by name: any of `Inversion.parameters` or `Inversion.ratios`.
+    particle, effects
+        ``"electron"`` or ``"holon"``; and ``"all"`` or ``"none"`` of the measurement's own
+        effects. The defaults are the electron and all, but on the ``hole`` axis the holon and none.
+    fix, bounds, priors
+        Values, ``(low, high)``, or ``(mean, deviation)``, by name: any of `Inversion.parameters`
+        or `Inversion.ratios`. Naming an effect or a further term of the Hamiltonian turns it on.
     threads
         Threads for the solver; by default one for each core, up to 8.
+    progress
+        Show a bar, if standard error is a terminal.
 
     Raises
     ------
     scba.InputError
         If the input cannot be used. Data that the model cannot explain give a verdict instead.
     """
-    given = as_curves(data, intensity, error, k)
-    k, unit = momenta(given), common_unit([curve.unit for curve in given], unit)
-    curves = [prepare(curve, axis, window, unit) for curve in given]
-    if resolution is not None:
-        if "resolution" in map(str.lower, fix or {}):
-            raise scba.InputError("the resolution is given twice")
-        fix = {**(fix or {}), "resolution": resolution}
-    energies = joined(curves, "energy")
-    limits = build_limits(float(np.ptp(energies)), len(curves), fix or {}, bounds or {})
-    derivatives = 8 * _FINALISTS * len(names(len(curves))) * len(energies)
-    require_memory(4 * derivatives, "this fit", "narrow the window or average the points")
-    if threads is None:
-        threads = min(psutil.cpu_count() or 1, 8)
-    elif threads < 1:
-        raise scba.InputError(f"threads must be at least 1; got {threads}")
+    given = arguments.as_curves(data, intensity, error, k, cut)
+    unit = common_unit([curve.unit for curve in given], unit)
+    curves = arguments.prepared(given, axis, window, unit, lattice, k_unit)
+    effects = effects or ("none" if axis == "hole" else "all")
+    limits = _limits(curves, effects, with_resolution(fix, resolution), bounds or {}, priors or {})
+    solver = Solver.of(limits, particle, axis, threads)
+    derivatives = 8 * FINALISTS * 24 * max(curve.intensity.size for curve in curves)
+    require_memory(2 * derivatives, "this fit", "narrow the window or average the points")
 
-    ladder = sources.ladder(k, limits, threads)
-    forward, minima = _climb(ladder, curves, limits)
-    check = sources.cross_check(k, threads) if forward.source is ladder[-1] else None
-    return _report(forward, minima, limits, check, k, axis, unit)
+    ladder = solver.ladder(limits, dos=curves[0].k is None)
+    with Stages(len(effort(limits).heats) + len(ladder) + 2, progress) as stages:
+        forward, minima = climb(ladder, curves, limits, axis != "hole", stages.begin)
+        stages.begin("checking")
+        return _report(forward, minima, solver, ladder, axis, unit)
 
 
-def _search(source: Source, curves: Sequence[Data], limits: Limits) -> Minima:
-    """Return the best minima of the whole range."""
-    forward = Forward(source, [curve.binned(_SEARCH_POINTS) for curve in curves])
-    x = search.starts(source, forward.curves, limits, _HEATS[0][0])
-    for count, steps in _HEATS:
-        minima = descend(forward, limits, x[distinct(x, 2 * _SAME_MINIMUM, count)], steps, 0.05)
-        x = minima.x
-    return minima
-
-
-def _climb(
-    ladder: Sequence[Source], curves: Sequence[Data], limits: Limits
-) -> tuple[Forward, Minima]:
-    """Hand the minima that may be best from each source to the next, unless all are hopeless."""
-    x = _search(ladder[0], curves, limits).x
-    short = [curve.binned(_CLIMB_POINTS) for curve in curves]
-    for source in ladder[:-1]:
-        forward, minima = _settle(source, short, limits, x[distinct(x, _SAME_MINIMUM, len(x))])
-        if _hopeless(forward, minima):
-            return _settle(source, curves, limits, minima.x[:1])
-        blur = sum(
-            np.sum((source.error * np.ptp(curve.intensity) / curve.noise) ** 2)
-            for curve in forward.curves
-        )
-        x = minima.x[minima.chi2 < minima.chi2[0] + 2 * verdict.RIVAL_CHI2 + blur]
-    return _settle(ladder[-1], curves, limits, x[distinct(x, _SAME_MINIMUM, _FINALISTS)])
-
-
-def _settle(
-    source: Source, curves: Sequence[Data], limits: Limits, x: Array
-) -> tuple[Forward, Minima]:
-    """Descend from `x`, estimate the noise from the best fit, and descend again with that."""
-    forward = Forward(source, curves)
-    minima = descend(forward, limits, x, 12, 0.01)
-    fits = split(curves, forward.values(minima.x[:1])[0])
-    share = np.count_nonzero(~limits.fixed) / len(curves)
-    forward = Forward(
-        source, [with_estimated_noise(c, fit, share) for c, fit in zip(curves, fits, strict=True)]
-    )
-    return forward, descend(forward, limits, minima.x, 6, 0.01)
-
-
-def _hopeless(forward: Forward, minima: Minima) -> bool:
-    """Return whether the best fit is far worse than the source's own error could explain."""
-    fits = split(forward.curves, forward.values(minima.x[:1])[0])
-    if not verdict.has_signal(forward.curves, fits):
-        return True
-    ratios, box = minima.x[0, RATIOS], forward.source.box
-    if ((ratios == box) & (box != POLISH_BOX)).any():
-        return False  # the next source reaches further
-    return any(
-        misfit(curve, fit) > 6 * forward.source.error * np.ptp(curve.intensity)
-        for curve, fit in zip(forward.curves, fits, strict=True)
-    )
+def _limits(
+    curves: list[Data], effects: str, fix: dict[str, float], bounds: Ranges, priors: Ranges
+) -> Limits:
+    if effects not in ("all", "none"):
+        raise InputError(f"effects must be 'all' or 'none'; got {effects!r}")
+    cuts, dos = curves[0].line is not None, curves[0].k is None
+    optional = named_options(fix, bounds, priors) | (set(EFFECTS) if effects == "all" else set())
+    optional -= {name for name, applies in (("k_shift", cuts), ("tip", dos)) if not applies}
+    names_slope = any(name.lower().startswith("slope") for name in (*fix, *bounds))
+    if cuts and "shirley" in optional and not names_slope:
+        fix = fix | {"slope": 0}  # one for each momentum would undo the step's common ratio
+    span = float(np.ptp([c.centre + side * c.span / 2 for c in curves for side in (-1, 1)]))
+    return build_limits(span, Layout(len(curves), optional, cuts), fix, bounds, priors)
 
 
 def _report(
-    forward: Forward,
-    minima: Minima,
-    limits: Limits,
-    check: Source | None,
-    k: Array | None,
-    axis: str,
-    unit: str,
+    forward: Forward, minima: Minima, solver: Solver, ladder: list[Source], axis: str, unit: str
 ) -> Inversion:
-    curves, best = forward.curves, minima[:1]
-    (fit,), (derivatives,) = forward(best.x)
-    model_error = Forward(check, curves).values(best.x)[0] - fit if check else np.zeros_like(fit)
-    freedom = len(fit) - int(np.count_nonzero(~limits.fixed))
-    scale = max(float(best.chi2[0]) / freedom, 1)
-    bias = derivatives @ (model_error / joined(curves, "noise") ** 2)
-    found = intervals.assess(minima, limits, scale, bias)
-    variance = np.sum(derivatives * (found.covariance @ derivatives), axis=0) + model_error**2
-    fits, bands = split(curves, fit), split(curves, intervals.Z95 * np.sqrt(abs(variance)))
-
-    others = verdict.alternatives(minima, found, scale)
-    faults = verdict.faults(curves, fits, best, limits, freedom)
-    if check is None and not faults:
+    curves, limits, x = forward.curves, forward.limits, minima.x[0]
+    polished, fits = forward.source is ladder[-1], forward.fits(x)
+    freedom = max(forward.points - free_count(forward), 1)
+    faults = verdict.faults(curves, fits, minima[:1], limits, freedom, unit)
+    if not (polished or faults):
         faults = ["the search found no spectrum that resembles the data"]
-    doubts = {} if faults else verdict.doubts(found, others)
-    entries = names(len(curves))
-    return Inversion(
-        verdict="poor-fit" if faults else "unconstrained" if doubts else "ok",
-        reasons=faults or list(doubts.values()),
-        unconstrained=list(doubts),
-        parameters={name: found.estimates[name] for name in entries},
-        ratios={name: value for name, value in found.estimates.items() if name not in entries},
-        correlation=found.correlation,
-        alternatives=others,
-        reduced_chi2=float(best.chi2[0]) / freedom,
-        polished=check is not None,
-        particle=sources.PARTICLE,
-        axis=axis,
-        unit=unit,
-        curves=[
-            FittedCurve(
-                c.description, None if k is None else tuple(k[i].tolist()),
-                c.energy, c.intensity, c.noise, fits[i], bands[i],
-            )
-            for i, c in enumerate(curves)
-        ],
+    reduced_chi2 = float(minima.chi2[0]) / freedom
+    scale = max(reduced_chi2, 1) * max(map(redundancy, curves, fits))
+    errors = source_error(forward, solver.cross_check(), x) if polished else [0 * y for y in fits]
+    probe = sources.probe(ladder, x) if limits.layout.optional and not faults else None
+    whole = with_priors(forward.measure(minima.x, amplitudes=True), limits)
+    judgement = judge(forward, whole, scale, errors, probe)
+    parts = zip(curves, forward.panels(x[None]), errors, strict=True)
+    fitted = [
+        _fitted_cut(curve, panel, limits.layout, x, i)
+        if curve.line
+        else _fitted_curve(curve, panel, judgement.found.covariance, error)
+        for i, (curve, panel, error) in enumerate(parts)
+    ]
+    estimated = not all(curve.has_errors for curve in curves)
+    return conclude(
+        judgement, faults, limits, x, fitted,
+        reduced_chi2=reduced_chi2, noise_estimated=estimated, polished=polished,
+        particle=solver.particle, axis=axis, unit=unit,
     )  # fmt: skip
+
+
+def _fitted_curve(curve: Data, panel: Panel, covariance: Array, error: Array) -> FittedCurve:
+    places, used = panel.places + panel.linear, curve.used
+    slopes = np.vstack([panel.slopes[0, 0], panel.basis[0, 0]])
+    variance = np.sum(slopes * (covariance[np.ix_(places, places)] @ slopes), axis=0) + error**2
+    return FittedCurve(
+        description=curve.description,
+        k=None if curve.k is None else tuple(curve.k[0].tolist()),
+        energy=curve.energy[used],
+        intensity=curve.intensity[used],
+        noise=curve.noise[used],
+        fit=panel.values[0, 0, used],
+        band=Z95 * np.sqrt(abs(variance[used])),
+        background=panel.background[0, 0, used],
+        spikes=_spikes(curve, energy=curve.energy),
+    )
+
+
+def _fitted_cut(cut: Data, panel: Panel, layout: Layout, x: Array, i: int) -> FittedCut:
+    assert cut.line is not None and cut.k is not None
+    line = cut.line
+    shift, k_shift = (float(layout.take(x[None], kind, i)[0]) for kind in ("shift", "k_shift"))
+    return FittedCut(
+        description=cut.description,
+        path=line.label,
+        distance=line.coordinate,
+        distance_unit=line.unit,
+        k=cut.k + k_shift * line.direction,
+        shift=shift * float(x[T]),
+        energy=cut.energy,
+        intensity=np.where(cut.used, cut.intensity, np.nan),
+        noise=np.where(cut.used, cut.noise, np.nan),
+        fit=panel.values[0],
+        background=panel.background[0],
+        spikes=_spikes(cut, energy=cut.energy, distance=line.coordinate[:, None]),
+    )
+
+
+def _spikes(curve: Data, **axes: Array) -> list[dict[str, float]]:
+    spikes, *columns = np.broadcast_arrays(curve.spikes, *axes.values(), curve.intensity)
+    rows = np.column_stack([column[spikes] for column in columns]).tolist()
+    return [dict(zip([*axes, "intensity"], row, strict=True)) for row in rows]

@@ -1,133 +1,222 @@
 """What an instrument records of a spectrum, and the derivatives of that by every parameter.
 
-With ω = ±(E − offset)/t the hole's energy in units of t,
+With ω = ±(E − offset − shift)/t the hole's energy in units of t, and B the broadened spectrum,
 
-    y(E) = intensity · [A ⊗ Lorentzian ⊗ Gaussian](ω) / t + background + slope · (E − centre).
+    y(E) = intensity · [B(ω) + shirley · ∫B dω] / t
+           + background + slope · (E − centre) + foot · exp(−foot_slope · d − foot_bend · d²),
 
-Both convolutions are products in Fourier space, and so is the filter that turns samples into
-cubic B-spline coefficients. One transform thus gives a spline to evaluate at any energies.
+where d runs from 0 at the deep end of the data to 1 at the other. The four amplitudes are solved
+for at every evaluation, so a descent moves only in the other entries (variable projection).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import fft, ndimage
 
-from scba.support.constants import FWHM_PER_SIGMA
-
+from .broadening import Broadener
 from .curve import Data
-from .parameters import (
-    BASE_ETA,
-    BROADENING,
-    OFFSET,
-    RATIOS,
-    RESOLUTION2,
-    Array,
-    T,
-    own,
-)
+from .descent import Minima
+from .limits import Limits
+from .parameters import AMPLITUDES, OFFSET, Array, Mask, T
+from .quadratic import damped_inverse, diagonal_size, minimise, times
 from .sources import Source
 
-FWHM2_PER_VARIANCE = FWHM_PER_SIGMA**2
-_UPSAMPLING = 2
-_N_RATIOS = RATIOS.stop - RATIOS.start
-# The rows of a spectrum with its derivatives by each ratio, and then by ω, η and the variance.
-_VALUE, _BY_RATIOS = slice(0, 1), slice(1, 1 + _N_RATIOS)
-_BY_OMEGA_ETA_VARIANCE = slice(1 + _N_RATIOS, None)
+_VALUES_AT_ONCE = 150_000  # of the spectra, so that the work stays near the processor's cache
 
 
-class Broadener:
-    """Broaden spectra given on the even grid `omega`, and evaluate them anywhere."""
+@dataclass(frozen=True)
+class Panel:
+    """The model of one curve or cut, for N vectors, on K momenta (1 for a curve) and P energies.
 
-    def __init__(self, omega: Array) -> None:
-        step, size = omega[1] - omega[0], fft.next_fast_len(2 * len(omega), real=True)
-        before = (size - len(omega)) // 2
-        padded = omega[0] + step * (np.arange(size) - before)
-        # Past the grid, a spectrum falls off as 1/ω².
-        self._tails = [(omega[0] / padded[:before]) ** 2]
-        self._tails += [(omega[-1] / padded[before + len(omega) :]) ** 2]
-        self._start, self._step, self._size = padded[0], step / _UPSAMPLING, size * _UPSAMPLING
-        self.padded = padded
-        self.time = 2 * np.pi * fft.rfftfreq(size, step)
-        self._to_spline = _UPSAMPLING * 3 / (2 + np.cos(self.time * self._step))
+    Attributes
+    ----------
+    basis : (N, K, amplitudes, P)
+        What each amplitude multiplies; the first is the spectrum with its step.
+    amplitudes, free : (N, K, amplitudes)
+        Their best values, and which are not at a limit.
+    slopes : (N, K, places, P)
+        The derivatives by the entries `places`; those by the amplitudes follow at `linear`.
+    step : (N, K, P)
+        The Shirley step at unit intensity.
+    """
 
-    def transform(self, spectra: Array, eta: Array, variance: Array) -> Array:
-        """Return the transforms of (N, rows, energies), with each N's two broadenings."""
-        left, right = spectra[..., :1] * self._tails[0], spectra[..., -1:] * self._tails[1]
-        damping = np.exp(-np.outer(eta, self.time) - np.outer(variance, self.time**2 / 2))
-        return fft.rfft(np.concatenate([left, spectra, right], axis=-1)) * damping[:, None]
+    basis: Array
+    amplitudes: Array
+    free: Mask
+    slopes: Array
+    step: Array
+    places: list[int]
+    linear: list[int]
 
-    def on_grid(self, transforms: Array) -> Array:
-        """Return the spectra of `transforms` at the energies `padded`."""
-        return fft.irfft(transforms, len(self.padded))
+    @property
+    def values(self) -> Array:
+        return (self.amplitudes[..., None, :] @ self.basis)[..., 0, :]
 
-    def evaluate(self, transforms: Array, omega: Array) -> Array:
-        """Return (N, rows, energies) from transforms (N, rows, ·) at energies (N, energies)."""
-        splines = fft.irfft(transforms * self._to_spline, self._size)
-        place = np.clip((omega - self._start) / self._step, 2, self._size - 3)
-        rows = np.arange(0, splines.size, self._size).reshape(*splines.shape[:2], 1)
-        flat = (rows + place[:, None]).reshape(1, -1)
-        values = ndimage.map_coordinates(splines.ravel(), flat, prefilter=False, mode="nearest")
-        return values.reshape(*splines.shape[:2], -1)
+    @property
+    def background(self) -> Array:
+        return self.values - self.amplitudes[..., :1] * (self.basis[:, :, 0] - self.step)
 
 
 class Forward:
-    """The curves that parameter vectors (N, entries) predict, joined end to end."""
+    """The curves or cuts that parameter vectors (N, entries) predict."""
 
-    def __init__(self, source: Source, curves: Sequence[Data]) -> None:
-        self.source, self.curves = source, curves
-        self._broadener = Broadener(source.omega)
+    def __init__(
+        self, source: Source, curves: Sequence[Data], limits: Limits, rungs: bool = False
+    ) -> None:
+        self.source, self.curves, self.limits, self.rungs = source, curves, limits, rungs
+        self.points = sum(int(curve.used.sum()) for curve in curves)
+        self._layout, self._broadener = limits.layout, Broadener(source, rungs)
 
-    def __call__(self, x: Array) -> tuple[Array, Array]:
-        """Return the prediction (N, points) and its derivatives (N, entries, points)."""
-        shifts = np.vstack([np.zeros(_N_RATIOS), self.source.step * np.eye(_N_RATIOS)])
-        spectra = self.source.spectra((x[:, None, RATIOS] + shifts).reshape(-1, _N_RATIOS))
-        spectra = spectra.reshape(len(x), len(shifts), *spectra.shape[1:])
-        spectra[:, _BY_RATIOS] = (spectra[:, _BY_RATIOS] - spectra[:, _VALUE]) / self.source.step
-        parts = [self._differentiate(x, i, spectra[:, :, i]) for i in range(len(self.curves))]
-        values, derivatives = zip(*parts, strict=True)
-        return np.concatenate(values, axis=-1), np.concatenate(derivatives, axis=-1)
+    def on(self, curves: Sequence[Data]) -> "Forward":
+        """Return the same model of other data."""
+        return Forward(self.source, curves, self.limits, self.rungs)
 
-    def values(self, x: Array) -> Array:
-        """Return the prediction alone."""
-        spectra, parts = self.source.spectra(x[:, RATIOS]), []
-        for i, curve in enumerate(self.curves):
-            transforms = self._transform(x, spectra[:, [i]])
-            shape = self._broadener.evaluate(transforms, self._omega(x, curve))[:, 0]
-            intensity, background, slope = x[:, own(i)].T[..., None]
-            parts.append(intensity * shape / x[:, [T]] + background + slope * curve.from_centre)
-        return np.concatenate(parts, axis=-1)
+    def using(self, source: Source) -> "Forward":
+        return Forward(source, self.curves, self.limits, self.rungs)
 
-    def _omega(self, x: Array, curve: Data) -> Array:
-        return curve.sign * (curve.energy - x[:, [OFFSET]]) / x[:, [T]]
+    def shifted(self, changes: list[Array]) -> "Forward":
+        pairs = zip(self.curves, changes, strict=True)
+        return self.on([replace(c, intensity=c.intensity + change) for c, change in pairs])
 
-    def _extra_eta(self, x: Array) -> Array:
-        return BASE_ETA - self.source.eta + x[:, BROADENING] / 2
+    def fits(self, x: Array) -> list[Array]:
+        """Return the prediction of one vector for each curve, in that curve's shape."""
+        pairs = zip(self.panels(x[None], slopes=False), self.curves, strict=True)
+        return [panel.values.reshape(curve.intensity.shape) for panel, curve in pairs]
 
-    def _transform(self, x: Array, spectra: Array) -> Array:
-        variance = x[:, RESOLUTION2] / (FWHM2_PER_VARIANCE * x[:, T] ** 2)
-        return self._broadener.transform(spectra, np.maximum(self._extra_eta(x), 0), variance)
+    def measure(self, x: Array, *, amplitudes: bool = False) -> Minima:
+        """Return χ² and its derivatives, with the amplitudes at their best.
 
-    def _differentiate(self, x: Array, i: int, spectra: Array) -> tuple[Array, Array]:
-        """Return curve `i` and its derivatives, from its spectra and theirs by the ratios."""
-        curve, time = self.curves[i], self._broadener.time
-        transforms = self._transform(x, spectra)
-        factors = np.array([1j * time, -time, -(time**2) / 2])
-        transforms = np.concatenate([transforms, transforms[:, _VALUE] * factors], axis=1)
-        omega = self._omega(x, curve)
-        rows = self._broadener.evaluate(transforms, omega)
-        shape = rows[:, _VALUE].squeeze(axis=1)
-        by_omega, by_eta, by_variance = rows[:, _BY_OMEGA_ETA_VARIANCE].swapaxes(0, 1)
+        With `amplitudes`, those of curves count as entries like any other, as intervals need.
+        """
+        size = x.shape[1]
+        result = Minima(x.copy(), np.zeros(len(x)), np.zeros_like(x), np.zeros((*x.shape, size)))
+        rows = sum(len(np.atleast_2d(curve.intensity)) for curve in self.curves)
+        batch = 1 + _VALUES_AT_ONCE // (4 * rows * len(self.source.omega))
+        for start in range(0, len(x), batch):
+            part = result[start : start + batch]
+            for panel, curve in zip(self.panels(part.x), self.curves, strict=True):
+                _add(part, panel, curve, amplitudes and curve.line is None)
+        return result
 
-        t = x[:, [T]]
-        intensity, background, slope = x[:, own(i)].T[..., None]
-        by_resolution2 = by_variance / (FWHM2_PER_VARIANCE * t**2)
-        by = np.zeros((*x.shape, len(curve.energy)))
-        by[:, T] = -(shape + omega * by_omega + 2 * x[:, [RESOLUTION2]] * by_resolution2) / t
-        by[:, RATIOS] = rows[:, _BY_RATIOS]
-        by[:, BROADENING] = by_eta / 2 * (self._extra_eta(x) >= 0)[:, None]
-        by[:, OFFSET] = -curve.sign * by_omega / t
-        by[:, RESOLUTION2] = by_resolution2
-        by *= (intensity / t)[..., None]
-        by[:, own(i)] = np.stack(np.broadcast_arrays(shape / t, 1.0, curve.from_centre), axis=1)
-        return intensity * shape / t + background + slope * curve.from_centre, by
+    def panels(self, x: Array, *, slopes: bool = True) -> Iterator[Panel]:
+        """Yield the model of each curve or cut."""
+        values, k = x[:, list(self._layout.terms.values())], self._momenta(x)
+        spectra = (
+            self.source.with_slopes(values, k)
+            if slopes
+            else self.source.spectra(values, k)[:, None]
+        )
+        ends = np.cumsum([len(each) for each in self._nodes()])
+        parts = [spectra] if k is None else np.split(spectra, ends[:-1], axis=2)
+        for i, part in enumerate(parts):
+            yield self._panel(x, i, part, slopes)
+
+    def _nodes(self) -> list[Array]:
+        return [curve.nodes for curve in self.curves if curve.k is not None]
+
+    def _momenta(self, x: Array) -> Array | None:
+        parts = []
+        for i, nodes in enumerate(self._nodes()):
+            line, shift = self.curves[i].line, self._layout.take(x, "k_shift", i)
+            parts.append(nodes + shift[:, None, None] * (line.direction if line else 0))
+        return np.hstack(parts) if parts else None
+
+    def _mixed(self, x: Array, i: int, spectra: Array) -> tuple[Array, dict[str, Array]]:
+        """Return the panel's own spectra (N, rows, K, ·), and the derivatives that this adds."""
+        if line := self.curves[i].line:
+            before, after = np.split(spectra, 2, axis=2)
+            by_k = (after[:, :1] - before[:, :1]) / (2 * line.spread[:, None])
+            return (before + after) / 2, {"k_shift": by_k}
+        if self._layout.find("tip") is None:
+            return spectra, {}
+        plain, by_tip = spectra[:, :, :1], np.diff(spectra, axis=2)
+        tip = self._layout.take(x, "tip")[:, None, None, None]
+        return plain + tip * by_tip, {"tip": by_tip[:, :1]}
+
+    def _shapes(self, x: Array, i: int, spectra: Array, slopes: bool) -> tuple[Array, Array, dict]:
+        """Return the spectrum with its step at unit intensity, the step, and the derivatives."""
+        curve, layout, broadener = self.curves[i], self._layout, self._broadener
+        spectra, added = self._mixed(x, i, spectra)
+        own = {p: d for kind, d in added.items() if slopes and (p := layout.find(kind, i))}
+        kernel = broadener.kernel(layout, x, curve.blur)
+        terms, by_widths = kernel.factor.shape[1], kernel.by if slopes else {}
+        rows = broadener.transform(np.hstack([spectra, *own.values()]))[..., :terms]
+        rows = rows * kernel.factor[:, None, None]
+        first = rows[:, :1]
+        rows = np.hstack([rows, *(first * by[:, None, None] for by in by_widths.values())])
+        by_omega = first * (1j * broadener.time[:terms])
+
+        t, shift = x[:, [T]], layout.take(x, "shift", i)[:, None]
+        from_offset = curve.sign * (curve.energy - x[:, [OFFSET]]) / t
+        omega = from_offset - curve.sign * shift
+        shirley = layout.take(x, "shirley", i)[:, None, None, None]
+        if layout.find("shirley", i) is None:
+            values = broadener.evaluate(np.hstack([rows, by_omega]), omega)
+            by_shirley = np.zeros_like(values[:, 0])
+        else:
+            integrals, ramp = broadener.integral(rows), broadener.ramp(omega)[:, None, None]
+            parts = [rows + shirley * integrals, by_omega + shirley * first, integrals[:, :1]]
+            values = broadener.evaluate(np.hstack(parts), omega)
+            by_shirley, values = values[:, -1] + (first[..., :1].real * ramp)[:, 0], values[:, :-1]
+            values[:, :-1] += shirley * rows[..., :1].real * ramp
+
+        t = t[..., None]
+        values, by_shirley = values.swapaxes(0, 1) / t, by_shirley / t
+        if not slopes:
+            return values[0], shirley[:, 0] * by_shirley, {}
+        by = dict(zip([*layout.terms.values(), *own, *by_widths], values[1:-1], strict=True))
+        by[T] = by[T] - (values[0] + from_offset[:, None] * values[-1]) / t
+        by[OFFSET] = -curve.sign * values[-1] / t
+        added = {"shirley": by_shirley, "shift": -curve.sign * values[-1]}
+        by |= {p: d for kind, d in added.items() if (p := layout.find(kind, i))}
+        return values[0], shirley[:, 0] * by_shirley, by
+
+    def _panel(self, x: Array, i: int, spectra: Array, slopes: bool) -> Panel:
+        curve, layout = self.curves[i], self._layout
+        shape, step, by = self._shapes(x, i, spectra, slopes)
+        columns = [shape, np.ones(1), curve.from_centre]
+        if place := layout.find("foot_slope", i):
+            d = curve.depth
+            columns.append(np.exp(-x[:, [place]] * d - x[:, [place + 1]] * d**2)[:, None])
+        basis = np.stack(np.broadcast_arrays(*columns), axis=2)
+        linear = [layout.places[kind, i] for kind in AMPLITUDES[: len(columns)]]
+        amplitudes, free = _best_amplitudes(basis, curve, *self.limits.direct[:, linear])
+        by = {place: amplitudes[..., :1] * d for place, d in by.items()}
+        if place and slopes:
+            foot = amplitudes[..., -1:] * columns[-1]
+            by |= {place: -d * foot, place + 1: -(d**2) * foot}
+        stacked = np.stack(list(by.values()), axis=2) if by else basis[:, :, :0]
+        return Panel(basis, amplitudes, free, stacked, step, list(by), linear)
+
+
+def _best_amplitudes(basis: Array, curve: Data, low: Array, high: Array) -> tuple[Array, Mask]:
+    shape, count = basis.shape[:-1], basis.shape[2]
+    if (low == high).all():
+        return np.broadcast_to(low, shape), np.zeros(shape, bool)
+    weighted = basis * curve.weight[..., None, :]
+    gram = (weighted @ weighted.mT).reshape(-1, count, count)
+    size = diagonal_size(gram)
+    gram = gram / (size[:, :, None] * size[:, None, :]) + 1e-12 * np.eye(count)
+    overlap = times(weighted, curve.intensity * curve.weight).reshape(-1, count) / size
+    best = minimise(gram, overlap, low * size, high * size)
+    at_low, at_high = best == low * size, best == high * size
+    amplitudes = np.where(at_low, low, np.where(at_high, high, best / size))
+    return amplitudes.reshape(shape), ~(at_low | at_high).reshape(shape)
+
+
+def _add(total: Minima, panel: Panel, curve: Data, amplitudes: bool) -> None:
+    """Add one panel's χ² and its derivatives to `total`."""
+    weight, places = curve.weight[..., None, :], panel.places
+    residuals = (curve.intensity - panel.values) * curve.weight
+    slopes, basis = panel.slopes * weight, panel.basis * weight
+    if curve.line is None:
+        total.x[:, panel.linear] = panel.amplitudes[:, 0]
+    if amplitudes:
+        slopes, places = np.concatenate([slopes, basis], axis=2), places + panel.linear
+    else:
+        basis *= panel.free[..., None]
+        slopes -= slopes @ basis.mT @ damped_inverse(basis @ basis.mT, 1e-12) @ basis
+    total.chi2[:] += (residuals**2).sum(axis=(1, 2))
+    total.gradient[:, places] += times(slopes, residuals).sum(axis=1)
+    total.curvature[:, np.c_[places], places] += (slopes @ slopes.mT).sum(axis=1)

@@ -23,6 +23,15 @@ _ANGLE = re.compile(
     re.IGNORECASE,
 )
 _ANGLE_UNIT = re.compile(r"deg\w*|°|m?rad(ians?)?|.*(Å|Å|angstr).*|1/A|A\W{1,2}1|π/a|pi/a", re.I)
+_TRUE_ANGLE = re.compile(
+    r"angle|(?<![a-z])(theta|phi|psi|alpha|beta|polar|tilt|azi\w*|[θφαβ]|deg(rees?)?|m?rad(ians?)?)"
+    r"(?![a-z])|°",
+    re.IGNORECASE,
+)
+_MOMENTUM_UNITS = {
+    "1/Å": re.compile(r".*(Å|Å|angstr).*|1 ?/ ?A(ng)?|A(ng)?\W{1,4}[1¹]\W?|inv\w* ?A", re.I),
+    "π/a": re.compile(r"(π|pi)( ?/ ?a)?", re.I),
+}
 _IN_NAME = re.compile(r"(?<![a-z])[mk]?eV(?![a-z])", re.IGNORECASE)
 # Each spelling of a unit, and the energy's unit that it means: a bias of 1 mV is 1 meV.
 _UNITS = {
@@ -68,8 +77,7 @@ def common_unit(stated: Sequence[str], given: str | None) -> str:
 
 def check_axis(name: str, unit: str, axis: str) -> None:
     """Refuse an axis whose own name or unit says that it is not of the kind `axis`."""
-    says_energy = known_unit(unit) or "energ" in name.lower()
-    if _ANGLE_UNIT.fullmatch(unit) or (_ANGLE.search(name) and not says_energy):
+    if is_momentum(name, unit):
         raise InputError(
             f"the axis {name!r} is an angle or a momentum; the fit needs intensity against energy"
         )
@@ -77,4 +85,39 @@ def check_axis(name: str, unit: str, axis: str) -> None:
         raise InputError(
             f"the axis {name!r} is a kinetic energy, along which the hole's energy falls; "
             f"give the axis as e-ef, not {axis}"
+        )
+
+
+def is_energy(name: str, unit: str) -> bool:
+    """Return whether a coordinate has the name or the unit of an energy."""
+    return bool(ENERGY.search(name) or known_unit(unit))
+
+
+def is_momentum(name: str, unit: str) -> bool:
+    """Return whether an axis has the name or the unit of a momentum or of an angle."""
+    says_energy = known_unit(unit) or "energ" in name.lower()
+    return bool(_ANGLE_UNIT.fullmatch(unit) or (_ANGLE.search(name) and not says_energy))
+
+
+def check_peak_momentum(name: str, unit: str) -> None:
+    """Refuse a column of kx or ky that states another unit than π/a."""
+    if (unit and not _MOMENTUM_UNITS["π/a"].fullmatch(unit)) or re.search("Å|Å|angstr", name):
+        raise InputError(f"the column {name!r} must be in π/a: multiply 1/Å by a/π")
+
+
+def check_momentum(name: str, unit: str, given: str | None) -> None:
+    """Refuse a cut's second axis if it is an angle, or not in the unit `given`."""
+    if _TRUE_ANGLE.search(f"{name} {unit}"):
+        raise InputError(
+            f"the cut's axis {name!r} is an angle; convert it to momentum first, with ERLabPy's "
+            "kspace.convert, PyARPES's convert_to_kspace or the k_convert of peaks"
+        )
+    stated = next((key for key, form in _MOMENTUM_UNITS.items() if form.fullmatch(unit)), None)
+    if unit and not stated:
+        raise InputError(f"the cut's axis {name!r} is in {unit}; convert it to 1/Å or to π/a")
+    if stated and given and stated != given:
+        option = "--lattice" if stated == "1/Å" else "--k-unit pi"
+        raise InputError(
+            f"the cut's axis {name!r} is in {unit}, so give {option} "
+            "(in Python, lattice= or k_unit=)"
         )

@@ -1,6 +1,7 @@
 """Take a curve from a text table, choosing its columns where only one choice makes sense."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,12 @@ from scba.tables.headers import split_unit
 
 from .curve import MIN_POINTS, Curve, scatter
 from .labels import ENERGY, ERROR, INTENSITY, known_unit, unit_in
+from .netcdf import is_netcdf, read_netcdf
 from .parameters import Array
 
 Key = str | int
 
+_AS_CUT = "To fit it whole, give its line with --cut (in Python, read it with read_cut)"
 # Words that say nothing about whose error a column holds.
 _FILLER = re.compile(r"\b(?:standard|dev|stat\w*|abs\w*|bars?|of|in|on|1)\b")
 
@@ -29,11 +32,16 @@ def read_curve(
     block: int | None = None,
     k: ArrayLike | None = None,
 ) -> Curve:
-    """Read one curve with `scba.read_table`.
+    """Read one curve with `scba.read_table`, or from a netCDF file.
 
     Columns go by name, or by number from 1; ``error="none"`` ignores an error column. Those not
     given are found by their names or their order, and a table that leaves doubt is refused.
     """
+    if is_netcdf(path):
+        curve = read_netcdf(path, intensity, error, others=[energy, block])
+        if not isinstance(curve, Curve):
+            raise scba.InputError(f"{path} is a cut, not a curve. {_AS_CUT}")
+        return replace(curve, k=k)
     table = scba.read_table(path, block)
     ignore_errors = isinstance(error, str) and error.lower() == "none"
     keys = (energy, intensity, None if ignore_errors else error)
@@ -45,29 +53,34 @@ def read_curve(
     x, y, e = _choose(table, x, y, e, ignore_errors)
     roles = {"energy": x, "intensity": y} | ({} if e is None else {"error": e})
     used = ", ".join(f"{role} from {table.label(number)}" for role, number in roles.items())
-    name = table.names[x - 1] or (_dimension(table, 1) if x == 1 else "")
-    unit = split_unit(name)[1]
+    name = table.names[x - 1] or (dimension(table, 1) if x == 1 else "")
     return Curve(
         table.column(x),
         table.column(y),
         None if e is None else _deviations(table, e, y),
         k,
-        unit=unit if known_unit(unit) else unit_in(name) or unit,
+        unit=energy_unit(name),
         origin=f"{table.summary}\n{used}",
         axis_name=name,
     )
 
 
-def _dimension(table: scba.Table, number: int) -> str:
-    """Return the name that a Scienta header gives to one of the axes, or ''."""
-    key = f"Dimension {number} name="
+def energy_unit(name: str) -> str:
+    """Return the unit in the name of a column of energies, or ''."""
+    unit = split_unit(name)[1]
+    return unit if known_unit(unit) else unit_in(name) or unit
+
+
+def dimension(table: scba.Table, number: int, what: str = "name") -> str:
+    """Return what a Scienta header says of one of the axes, or ''."""
+    key = f"Dimension {number} {what}="
     lines = (text for n, text in reversed(table.text.items()) if n < table.lines[0])
     return next((text.removeprefix(key).strip("\0") for text in lines if text.startswith(key)), "")
 
 
 def _refuse_cut(table: scba.Table) -> None:
     """Refuse a matrix of intensities, whose columns lie along a second axis."""
-    columns, second = table.names[1:], _dimension(table, 2)
+    columns, second = table.names[1:], dimension(table, 2)
     if len(columns) < 2 or _counts_rows(table, 1):
         return
     if second:
@@ -78,8 +91,8 @@ def _refuse_cut(table: scba.Table) -> None:
         return
     raise scba.InputError(
         f"{table.path} is a {len(table.lines):,} × {len(columns):,} cut on {across}, not a curve. "
-        "To fit one of its EDCs, give that column's number with --intensity-column, and its "
-        "momentum with --k (in Python, intensity= and k=)"
+        f"{_AS_CUT}, once its axis is a momentum. To fit one of its EDCs, give that column's "
+        "number with --intensity-column, and its momentum with --k (in Python, intensity= and k=)"
     )
 
 
@@ -100,29 +113,29 @@ def _choose(
         left = [
             n for n in left if len(left) < 3 or table.names[n - 1] or not _counts_rows(table, n)
         ]
-    errors = _named(table, left, ERROR)
+    errors = named(table, left, ERROR)
     left = [n for n in left if n not in errors]
     if x is None:
-        x = _only(table, _energies(table, left), "energy")
+        x = only(table, _energies(table, left), "energy")
         left.remove(x)
     unnamed_pair = y is None and e is None and len(left) == 2 and not any(table.names)
     if unnamed_pair and (ignore_errors or _like_errors(table, x, *left)):
         errors = [left.pop()]
     if y is None:
-        y = _only(table, _named(table, left, INTENSITY) or left, "intensity")
+        y = only(table, named(table, left, INTENSITY) or left, "intensity")
     if e is None and not ignore_errors:
         owners = {n: _owner(table, n, x, y) for n in errors}
         if y in owners.values() or None in owners.values():
-            e = _only(table, [n for n in errors if owners[n] == y], "error")
+            e = only(table, [n for n in errors if owners[n] == y], "error")
     return x, y, e
 
 
 def _energies(table: scba.Table, columns: list[int]) -> list[int]:
     """Return the columns named like an energy, or else the first, unless it is something else."""
-    others = [n for n in columns if not _named(table, [n], INTENSITY)]
-    named = _named(table, others, ENERGY) or [n for n in others if "eV" in table.unit(n)]
-    if named or not others:
-        return named
+    others = [n for n in columns if not named(table, [n], INTENSITY)]
+    found = named(table, others, ENERGY) or [n for n in others if "eV" in table.unit(n)]
+    if found or not others:
+        return found
     is_index = len(columns) > 2 and _counts_rows(table, columns[0])
     return [] if is_index or others[0] != columns[0] else others[:1]
 
@@ -148,11 +161,11 @@ def _words(name: str) -> str:
     return " ".join(_FILLER.sub(" ", re.sub(r"[\W_]+", " ", name.casefold())).split())
 
 
-def _named(table: scba.Table, columns: list[int], pattern: re.Pattern[str]) -> list[int]:
+def named(table: scba.Table, columns: list[int], pattern: re.Pattern[str]) -> list[int]:
     return [n for n in columns if pattern.search(table.names[n - 1][:200])]
 
 
-def _only(table: scba.Table, options: list[int], role: str) -> int:
+def only(table: scba.Table, options: list[int], role: str) -> int:
     if len(options) != 1:
         raise scba.InputError(
             f"{table.summary}. Which column holds the {role}? "

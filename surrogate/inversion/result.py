@@ -1,8 +1,7 @@
 """The outcome of an inversion, as Python values, JSON and text."""
 
 import json
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +9,11 @@ from scba.hamiltonian import PARAMETERS
 from scba.support.figures import save_figure
 from scba.support.outputs import atomic_output, json_kind
 
-from .fitted_curve import FittedCurve
-from .parameters import MAIN, PER_CURVE
+from . import export
+from .band import FittedBand
+from .fitted import Estimate, Fitted, FittedCurve, FittedCut, FittedPeaks
+from .parameters import AMPLITUDES, MAIN
+from .verdict import Alternative
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,35 +21,9 @@ if TYPE_CHECKING:
 FORMAT = 1
 SAVED_RESULT = json_kind("a saved fit", "format", "verdict", "parameters", "ratios", "curves")
 _STRONG_CORRELATION = 0.9
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A value with its 95% interval, and the standard deviation at the best minimum."""
-
-    value: float
-    low: float
-    high: float
-    deviation: float
-    fixed: bool
-    at_bound: bool
-
-    def __str__(self) -> str:
-        if self.fixed:
-            return f"{self.value:.6g} (fixed)"
-        # Enough digits to show two of the interval's width.
-        ratio = abs(self.value) / ((self.high - self.low) or 1)
-        digits = min(2 + math.ceil(math.log10(max(ratio, 2))), 10)
-        interval = f"{self.value:.{digits}g} [{self.low:.{digits}g}, {self.high:.{digits}g}]"
-        return interval + " (at a bound)" * self.at_bound
-
-
-@dataclass(frozen=True)
-class Alternative:
-    """Another minimum: its t, t′, t″ and J in the data's unit, and its excess of χ²."""
-
-    parameters: dict[str, float]
-    delta_chi2: float
+_NAMED_SPIKES = 10
+_CLEAR_MISFIT = 1.5  # in reduced χ²
+_NO_ENERGIES = ("Zc", "ising", "three_site", "skew", "tip", "k_shift", "shirley", "foot_")
 
 
 @dataclass(frozen=True)
@@ -59,23 +35,29 @@ class Inversion:
     verdict, reasons
         ``"ok"``, ``"unconstrained"`` or ``"poor-fit"``, and why.
     unconstrained
-        Those of ``t``, ``tp``, ``tpp`` and ``J`` that the data do not fix.
+        Those of the Hamiltonian's free parameters that the data do not fix.
     parameters
-        Those four, then ``broadening``, ``offset``, ``resolution``, and each curve's
-        ``intensity``, ``background`` and ``slope``, in the data's units.
+        ``t``, ``tp``, ``tpp``, ``J``, ``broadening``, ``offset`` and ``resolution``; any further
+        terms and effects; and each curve's own, such as ``intensity``. All are in the data's units.
     ratios
-        ``tp/t``, ``tpp/t``, ``J/t``, ``broadening/t`` and ``eta``, the whole Lorentzian
-        half-width over t.
+        ``tp/t``, ``tpp/t``, ``J/t`` and so on, and ``eta``, the whole Lorentzian half-width over t.
     correlation
         Between each two free parameters.
     alternatives
         Other minima that fit about as well.
-    reduced_chi2
-        Near 1 by construction where the noise was estimated.
+    reduced_chi2, noise_estimated
+        Where the noise was estimated, a fit without a misfit has 1 by construction.
     polished
         False if the fit was so poor that it ended before the converged solver.
-    particle
-        Whose spectrum was fitted: ``"holon"``.
+    particle, effects
+        Whose spectrum was fitted, and with which of the measurement's own effects.
+    limits, priors
+        The range of each parameter and ratio (``None`` for an open end), and each prior's mean and
+        deviation.
+    band
+        The fitted Hamiltonian's band, with its ``top`` and ``width``; ``None`` for a poor fit.
+    curves
+        Each curve, cut or table of peaks with its fit.
     """
 
     verdict: str
@@ -86,16 +68,25 @@ class Inversion:
     correlation: dict[str, dict[str, float]]
     alternatives: list[Alternative]
     reduced_chi2: float
+    noise_estimated: bool
     polished: bool
     particle: str
+    effects: list[str]
+    limits: dict[str, list[float | None]]
+    priors: dict[str, list[float]]
+    band: FittedBand | None
+    version: str
     axis: str
     unit: str
-    curves: list[FittedCurve]
+    curves: list[Any]
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but the curves' points, as plain values."""
-        curves = [{"read": c.description, "k": c.k, "points": len(c.energy)} for c in self.curves]
-        return {"format": FORMAT, **asdict(self), "curves": curves}
+        result = {"format": FORMAT, **asdict(replace(self, band=None, curves=[]))}
+        if band := self.band:
+            result["band"] = {"top": asdict(band.top), "top_k": band.top_k}
+            result["band"] |= {"width": asdict(band.width), "faded": band.faded}
+        return result | {"curves": list(map(_summary, self.curves))}
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write `to_dict` as JSON. Only with `overwrite` does it replace another kind of file."""
@@ -103,8 +94,13 @@ class Inversion:
         with atomic_output(path, kind=SAVED_RESULT, overwrite=overwrite) as temporary:
             temporary.write_text(text + "\n", encoding="utf-8")
 
+    def save_curves(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the data, the fit, its background and the residuals, as ``.csv`` or ``.nc``."""
+        about = {name: getattr(self, name) for name in ("verdict", "particle", "axis", "version")}
+        export.save_curves(self.curves, self.unit, about, path, overwrite)
+
     def plot(self, path: str | Path | None = None, *, overwrite: bool = False) -> "Figure":
-        """Draw the data, the fit with its band, and the residuals; save to `path` if given.
+        """Draw the data, the fit and the residuals; save to `path` if given.
 
         Only with `overwrite` does it replace a file that is no picture.
         """
@@ -113,27 +109,74 @@ class Inversion:
         symbols = {"t": "t"} | {name: declared.symbol for name, declared in PARAMETERS.items()}
         values = (f"{symbols[name]} = {self.parameters[name].value:.3g}" for name in MAIN)
         title = f"{self.verdict}:  {',  '.join(values)} {self.unit}"
-        figure = plot_fit(self.curves, self.axis, self.unit, title)
+        figure = plot_fit(self.curves, self.band, self.axis, self.unit, title)
         if path is not None:
             save_figure(figure, path, overwrite=overwrite)
         return figure
 
     def __str__(self) -> str:
-        lines = ["Read " + curve.description.replace("\n", "\n  ") for curve in self.curves]
-        lines.append(f"Fitted with the {self.particle}'s spectrum")
+        lines = [line for curve in self.curves for line in self._read(curve)]
+        lines.append(
+            f"Fitted with the {self.particle}'s spectrum by scba-surrogate {self.version}; "
+            f"effects: {', '.join(self.effects) or 'none'}"
+        )
         lines += ["", f"Verdict: {self.verdict}", *(f"  {reason}" for reason in self.reasons), ""]
         if self.verdict == "poor-fit":
             lines.append("The closest match, which is no measurement of these parameters:")
-        lines.append(f"{'':12}{f'value [95% interval], {self.unit}':46}over t")
-        for name, estimate in self.parameters.items():
-            if name == f"{PER_CURVE[0]}{'1' * (len(self.curves) > 1)}":
-                lines.append(f"{'':12}in the intensity's unit")
-            lines.append(f"{name:12}{estimate!s:45} {self.ratios.get(f'{name}/t', '')}".rstrip())
-        lines += ["", f"Lorentzian half-width eta/t: {self.ratios['eta']}"]
-        lines.append(f"Reduced χ²: {self.reduced_chi2:.3g}")
+        lines += [*self._table(), "", f"Lorentzian half-width eta/t: {self.ratios['eta']}"]
+        if band := self.band:
+            where = "k = ({:.3g}, {:.3g}) π".format(*band.top_k)
+            lines.append(f"Band top: {band.top} {self.unit}, at {where}")
+            lines.append(f"Band width: {'at least ' * band.faded}{band.width} {self.unit}")
+        lines += self._assumptions() + self._goodness()
         if self.verdict != "poor-fit":
             lines += self._ambiguities()
         return "\n".join(lines)
+
+    def _read(self, curve: Fitted) -> list[str]:
+        lines = ["Read " + curve.description.replace("\n", "\n  ")]
+        if spikes := getattr(curve, "spikes", []):
+            places = [
+                f"{spike['energy']:.6g} {self.unit}"
+                + (f" (k = {spike['distance']:.3g})" if "distance" in spike else "")
+                for spike in spikes[:_NAMED_SPIKES]
+            ] + ["..."] * (len(spikes) > _NAMED_SPIKES)
+            count = f"{len(spikes):,} spike{'s' * (len(spikes) > 1)}"
+            lines.append(f"  {count} left out, at {', '.join(places)}")
+        return lines
+
+    def _table(self) -> list[str]:
+        groups: dict[str, list[str]] = {}
+        for name, estimate in self.parameters.items():
+            heading = f"{f'value [95% interval], {self.unit}':46}over t"
+            if name.startswith(_NO_ENERGIES):
+                heading = "pure numbers" + "; k_shift in π/a" * ("k_shift" in self.effects)
+            elif name.startswith(AMPLITUDES):
+                heading = "in the intensity's unit"
+            line = f"{name:16}{estimate!s:45} {self.ratios.get(f'{name}/t', '')}".rstrip()
+            groups.setdefault(heading, [f"{'':16}{heading}"]).append(line)
+        return [line for group in groups.values() for line in group]
+
+    def _assumptions(self) -> list[str]:
+        """Return the limits of the Hamiltonian's free parameters, and the priors."""
+        estimates, ranges = self.parameters | self.ratios, []
+        for name in ("t", *(name + end for name in PARAMETERS for end in ("", "/t"))):
+            if name in estimates and not estimates[name].fixed:
+                low, high = self.limits[name]
+                ranges.append(f"{name} {low:.3g} to {high:.3g}")
+        priors = ", ".join(
+            f"{name} = {mean:g} ± {sd:g}" for name, (mean, sd) in self.priors.items()
+        )
+        return [f"Limits: {', '.join(ranges) or 'all fixed'}", f"Priors: {priors or 'none'}"]
+
+    def _goodness(self) -> list[str]:
+        line = f"Reduced χ²: {self.reduced_chi2:.3g}"
+        if not self.noise_estimated:
+            return [line]
+        if self.verdict != "poor-fit":
+            return [f"{line}, near 1 by construction, as the noise was estimated"]
+        is_clear = self.reduced_chi2 > _CLEAR_MISFIT
+        return [f"{line}, against the scatter between neighbouring points"] * is_clear
 
     def _ambiguities(self) -> list[str]:
         order = list(self.correlation)
@@ -148,3 +191,12 @@ class Inversion:
             + ", ".join(f"{name} = {value:.4g}" for name, value in other.parameters.items())
             for other in self.alternatives
         ]
+
+
+def _summary(curve: Fitted) -> dict[str, Any]:
+    result: dict[str, Any] = {"read": curve.description, "k": None, "points": curve.fit.size}
+    if isinstance(curve, FittedCurve):
+        result["k"] = curve.k
+    if isinstance(curve, FittedCut):
+        result["cut"] = curve.path
+    return result if isinstance(curve, FittedPeaks) else result | {"spikes": curve.spikes}

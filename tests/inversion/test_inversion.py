@@ -13,16 +13,17 @@ import scba
 import surrogate
 from scba.support.lock import sole_writer
 from scba_cli.invert import main
-from surrogate.inversion import search, sources
+from surrogate.inversion import climb, sources
 
 TRUTH = {"t": 0.35, "tp": -0.11, "tpp": 0.08, "J": 0.14}
 RATIOS = [TRUTH[name] / TRUTH["t"] for name in ("tp", "tpp", "J")]
 OFFSET, RESOLUTION = 0.7, 0.04
+PLAIN = {"axis": "binding", "particle": "holon", "effects": "none"}
 
 
-def measure(k=None, mesh=128):
+def measure(k=None):
     """Return binding energies and curves with 1% noise, solved directly at η = 0.1."""
-    spectra = scba.spectra(RATIOS, scba.Settings(mesh, mesh, 0.1, 0.1, -6, 6, 1201), k)
+    spectra = scba.spectra(RATIOS, scba.Settings(128, 128, 0.1, 0.1, -6, 6, 1201), k)
     clean = spectra.dos if k is None else spectra.spectral_function[0]
     clean = gaussian_filter1d(clean, RESOLUTION / 2.3548 / TRUTH["t"] / 0.01)[:, ::4]
     energy = OFFSET + TRUTH["t"] * spectra.omega[::4]
@@ -45,7 +46,7 @@ def dos():
 
 @pytest.fixture(scope="module")
 def fit(dos):
-    return surrogate.invert(*dos, axis="binding", resolution=RESOLUTION)
+    return surrogate.invert(*dos, **PLAIN, resolution=RESOLUTION)
 
 
 def test_a_noisy_dos_gives_back_its_parameters(fit):
@@ -58,7 +59,7 @@ def test_a_noisy_dos_gives_back_its_parameters(fit):
 
 def test_root_n_errors_on_a_few_counts_give_the_truth():
     curve = surrogate.read_curve(Path(__file__).parent / "files" / "root_n_errors.csv")
-    fit = surrogate.invert(curve, axis="binding")
+    fit = surrogate.invert(curve, **PLAIN)
     assert fit.verdict != "poor-fit", fit.reasons
     for name, value in {"t": 0.35, "tp": -0.12, "tpp": 0.08, "J": 0.14}.items():
         assert abs(fit.parameters[name].value - value) < 3 * fit.parameters[name].deviation < 0.1
@@ -89,7 +90,7 @@ def test_axis_unit_scale_and_order_do_not_matter(dos, fit):
     order = np.random.default_rng(0).permutation(len(dos[0]))
     axis = xr.Variable("eV", 2500 - 1000 * dos[0][order], {"units": "meV"})
     array = xr.DataArray(1e-12 * dos[1][order], {"eV": axis})
-    other = surrogate.invert(array, axis="e-ef", resolution=1000 * RESOLUTION)
+    other = surrogate.invert(array, **PLAIN | {"axis": "e-ef"}, resolution=1000 * RESOLUTION)
     assert other.unit == "meV"
     for name in TRUTH:
         a, b = fit.parameters[name], other.parameters[name]
@@ -102,7 +103,7 @@ def test_the_command_fits_a_window_with_J_fixed(dos, tmp_path):
     np.savetxt(tmp_path / "c.csv", table, delimiter=";", header="BE (eV);counts;error")
     arguments = [
         "--axis",
-        "binding",
+        "hole",
         "--window",
         "-0.8",
         "1.5",
@@ -146,16 +147,10 @@ def test_outputs_replace_only_their_own_kind(dos, fit, tmp_path, monkeypatch, op
 
 
 def test_edcs_are_fitted_jointly(monkeypatch):
-    # Small meshes and few starts keep this quick.
-    monkeypatch.setattr(search, "_BANK", 256)
-    monkeypatch.setattr("surrogate.inversion.fit._HEATS", ((8, 4), (3, 30)))
-    solver = sources.solver
-    monkeypatch.setattr(
-        sources, "solver", lambda *a, mesh=128, **o: solver(*a, mesh=min(mesh, 32), **o)
-    )
+    monkeypatch.setattr(climb, "SHARP", climb.Effort(256, ((8, 4), (3, 30))))  # to be quick
     k = [(0.5, 0.5), (1, 0)]
-    energy, curves = measure(k, mesh=32)
-    fit = surrogate.invert(energy, curves * [[1], [30]], axis="binding", k=k, resolution=RESOLUTION)
+    energy, curves = measure(k)
+    fit = surrogate.invert(energy, curves * [[1], [30]], **PLAIN, k=k, resolution=RESOLUTION)
     assert_recovers_truth(fit)
     ratio = fit.parameters["intensity2"].value / fit.parameters["intensity1"].value
     assert ratio == pytest.approx(30, rel=0.05)
@@ -163,13 +158,13 @@ def test_edcs_are_fitted_jointly(monkeypatch):
 
 
 def test_a_value_at_a_bound_is_not_ok(dos):
-    fit = surrogate.invert(*dos, axis="binding", resolution=RESOLUTION, bounds={"J": (0.143, 1)})
+    fit = surrogate.invert(*dos, **PLAIN, resolution=RESOLUTION, bounds={"J": (0.143, 1)})
     assert fit.parameters["J"].at_bound
     assert (fit.verdict, fit.unconstrained) == ("unconstrained", ["J"])
 
 
 def test_errors_far_below_the_scatter_make_a_poor_fit(dos):
-    fit = surrogate.invert(*dos, axis="binding", error=0.5, resolution=RESOLUTION)
+    fit = surrogate.invert(*dos, **PLAIN, error=0.5, resolution=RESOLUTION)
     assert fit.verdict == "poor-fit" and "times the given errors" in fit.reasons[0]
 
 
@@ -186,7 +181,7 @@ def test_other_curves_are_not_ok(dos, tmp_path, shape, verdict, reason):
     energy, noise = dos[0], np.random.default_rng(1).normal(0, 0.01, len(dos[0]))
     curves = {"flat": 0 * energy, "noise": noise, "mirrored": dos[1][::-1]}
     curves["gaussian"] = np.exp(-(((energy - 0.5) / 0.3) ** 2)) + noise
-    fit = surrogate.invert(energy, curves[shape], axis="binding")
+    fit = surrogate.invert(energy, curves[shape], **PLAIN)
     assert fit.verdict == verdict and reason in str(fit)
     fit.save(tmp_path / "fit.json")
 
@@ -202,12 +197,22 @@ def test_other_curves_are_not_ok(dos, tmp_path, shape, verdict, reason):
         ("--axis hole --block 1 --plot fit.doc", "doc"),
         ("--axis hole --block 1 --fix J=0,13", "NAME=VALUE"),
         ("--axis hole --block 1 --fix J=1 --fix J=2", "only once"),
+        ("--axis hole --block 1 -o fit.txt", ".csv or .nc"),
+        ("--axis hole --block 1 -o c.csv", "already used"),
+        ("--axis hole --block 1 --prior J=0.1", "NAME=MEAN+-SD"),
+        ("--axis hole --block 1 --prior J=140+-5", "data's own unit"),
+        ("--axis hole --block 1 --window 0 1 --window 0 2", "one for each of 1"),
+        ("--axis hole --block 1 --lattice 3.8", "are for cuts"),
+        ("--axis hole --block 1 --cut G,M --k S", "--k does not go with --cut"),
+        ("--axis hole --block 1 --cut G,M --k-unit pi", "no cut"),
+        ("--axis hole --block 1 --dispersion --window 0 1", "--window does not go with"),
+        ("--axis hole --block 1 --dispersion", "columns kx, ky"),
         ("--axis hole --block 1 --block 2 --k 0,0", "one --k for each"),
     ],
 )
 def test_the_command_refuses_bad_input_before_fitting(tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sources, "ladder", None)
+    monkeypatch.setattr(sources.Solver, "ladder", None)
     text = 2 * ("E,counts\n" + "".join(f"{i / 10},{i % 7}\n" for i in range(30)) + "\n")
     (tmp_path / "c.csv").write_text(text)
     run = CliRunner().invoke(main, ["c.csv", *arguments.split()])

@@ -8,7 +8,8 @@ import xarray as xr
 
 import surrogate
 from scba import InputError
-from surrogate.inversion.curve import Curve, as_curves, prepare
+from surrogate.inversion.arguments import as_curves
+from surrogate.inversion.curve import Curve, prepare
 from surrogate.inversion.labels import common_unit
 
 FILES = Path(__file__).parent / "files"

@@ -4,7 +4,7 @@ from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, lsq_linear
 from scipy.special import voigt_profile
 
 from scba import InputError
@@ -12,13 +12,16 @@ from surrogate.inversion import intervals, verdict
 from surrogate.inversion.curve import Curve, prepare
 from surrogate.inversion.descent import Minima, descend
 from surrogate.inversion.forward import Forward
+from surrogate.inversion.limits import build_limits
 from surrogate.inversion.noise import misfit, with_estimated_noise
-from surrogate.inversion.parameters import POLISH_BOX, SEARCH_BOX, build_limits
-from surrogate.inversion.sources import Source, ladder
+from surrogate.inversion.parameters import MAIN, POLISH_BOX, SEARCH_BOX, Layout
+from surrogate.inversion.quadratic import minimise
+from surrogate.inversion.sources import Solver, Source
 
 ENERGY = np.sort(np.random.default_rng(0).uniform(-1.5, 1.5, 200))
 # t, t′/t, t″/t, J/t, broadening/t, offset, resolution², intensity, background, slope
 X = np.array([0.4, -0.2, 0.1, 0.4, 0.08, 0.1, 0.05**2, 3.0, 0.2, 0.1])
+AMPLITUDES = dict(zip(("intensity", "background", "slope"), X[7:], strict=True))
 
 
 def five_peaks(ratios, omega, eta=0.05, sigma=0.0):
@@ -33,19 +36,22 @@ def exact(x, energy, sign=1):
     return x[7] * shape[0] / t + x[8] + x[9] * (energy - (energy.min() + energy.max()) / 2)
 
 
-def toy(intensity=ENERGY, axis="binding", error=0.05):
+def toy(intensity=ENERGY, axis="binding", error=0.05, limits=None):
     omega = np.linspace(-8, 10, 901)
-    source = Source(lambda p: five_peaks(p, omega)[:, None], omega, 0.05, POLISH_BOX, 0)
-    return Forward(source, [prepare(Curve(ENERGY, intensity, error), axis, None, "eV")])
+    source = Source(lambda p, k: five_peaks(p, omega)[:, None], omega, 0.05, POLISH_BOX, 0)
+    curve = prepare(Curve(ENERGY, intensity, error), axis, None, "eV")
+    return Forward(source, [curve], limits or build_limits(3, Layout(1), AMPLITUDES, {}))
 
 
 @pytest.mark.parametrize(("axis", "sign"), [("binding", 1), ("e-ef", -1)])
 def test_prediction_and_derivatives_match_voigt_profiles(axis, sign):
     forward = toy(axis=axis)
     energy = forward.curves[0].energy
-    (values,), (derivatives,) = forward(X[None])
+    (panel,) = forward.panels(X[None])
+    values, rows = panel.values[0, 0], np.vstack([panel.slopes[0, 0], panel.basis[0, 0]])
+    derivatives = rows[np.argsort(panel.places + panel.linear)]
     assert abs(values - exact(X, energy, sign)).max() < 2e-4 * values.max()
-    np.testing.assert_allclose(forward.values(X[None])[0], values)
+    np.testing.assert_allclose(forward.fits(X)[0], values)
     for step, row in zip(1e-6 * np.eye(len(X)), derivatives, strict=True):
         expected = (exact(X + step, energy, sign) - exact(X - step, energy, sign)) / 2e-6
         assert abs(row - expected).max() < 3e-3 * abs(expected).max()
@@ -61,13 +67,12 @@ def test_prediction_and_derivatives_match_voigt_profiles(axis, sign):
 )
 def test_descent_reaches_the_constrained_minimum(fix, bounds, J_range):
     data = exact(X, ENERGY) + np.random.default_rng(1).normal(0, 0.05, len(ENERGY))
-    forward = toy(data)
-    limits = build_limits(3, 1, fix | {"resolution": 0.05}, bounds)
-    found = descend(forward, limits, X[None] * 1.02, 60, 1e-4)
+    limits = build_limits(3, Layout(1), fix | {"resolution": 0.05}, bounds)
+    found = descend(toy(data, limits=limits), X[None] * 1.02, 60, 1e-4)
 
     def residuals(free):
         x = np.array([*free[:3], free[3] / free[0], *free[4:6], X[6], *free[6:]])
-        return (forward.values(x[None])[0] - data) / 0.05
+        return (exact(x, ENERGY) - data) / 0.05
 
     start = np.delete(X, 6) * [1, 1, 1, X[0], 1, 1, 1, 1, 1]
     ranges = np.array([(-9, 9)] * 3 + [J_range] + [(-9, 9)] * 5).T
@@ -76,14 +81,27 @@ def test_descent_reaches_the_constrained_minimum(fix, bounds, J_range):
     assert found.x[0, 3] * found.x[0, 0] == pytest.approx(reference.x[3], abs=1e-4)
 
 
+def test_bounded_quadratics_match_scipy():
+    rng = np.random.default_rng(0)
+    design, target = (
+        rng.normal(size=(50, 12, 8)) * np.geomspace(0.01, 9, 8),
+        rng.normal(size=(50, 12)),
+    )
+    low = rng.choice([-np.inf, -0.5, 0, 0.1], (50, 8))
+    high = np.maximum(low, 0) + rng.choice([0.2, np.inf], (50, 8))
+    found = minimise(design.mT @ design, np.einsum("nij,ni->nj", design, target), low, high)
+    for s, a, b, *bounds in zip(found, design, target, low, high, strict=True):
+        np.testing.assert_allclose(s, lsq_linear(a, b, bounds, "bvls").x, atol=1e-6)
+
+
 def test_limits_in_the_unit_and_on_the_ratio_together_limit_t():
-    limits = build_limits(3, 1, {"J": 0.12}, {"J/t": (0.3, 0.4)})
+    limits = build_limits(3, Layout(1), {"J": 0.12}, {"J/t": (0.3, 0.4)})
     np.testing.assert_allclose(limits.direct[:, 0], [0.3, 0.4])
 
 
 def test_the_solver_searches_where_the_shipped_model_does_not_reach():
-    limits = build_limits(3, 1, {"J": 0.05, "t": 0.35}, {})
-    assert not limits.inside(ladder(None, limits, 1)[0].box).empty
+    limits = build_limits(3, Layout(1), {"J": 0.05, "t": 0.35}, {})
+    assert not limits.inside(Solver("holon").ladder(limits, dos=True)[0].box).empty
     assert limits.inside(SEARCH_BOX).empty
 
 
@@ -108,7 +126,7 @@ def test_the_solver_searches_where_the_shipped_model_does_not_reach():
 )
 def test_impossible_limits_are_refused(fix, bounds, message):
     with pytest.raises(InputError, match=message):
-        build_limits(3, 1, fix, bounds)
+        build_limits(3, Layout(1), fix, bounds)
 
 
 def noisy(noise, seed=0, error=None):
@@ -190,8 +208,10 @@ def judge(x, chi2, bias=0.0):
     """Assess minima at which every entry has a deviation of 0.001."""
     curvature = np.tile(1e6 * np.eye(len(X)), (len(x), 1, 1))
     minima = Minima(np.array(x), np.array(chi2), np.zeros_like(x), curvature)
-    found = intervals.assess(minima, build_limits(3, 1, {}, {}), 1, np.full(len(X), bias))
-    return found, verdict.doubts(found, verdict.alternatives(minima, found, 1))
+    found = intervals.assess(minima, build_limits(3, Layout(1), {}, {}), 1, np.full(len(X), bias))
+    return found, verdict.doubts(
+        found, verdict.alternatives(minima, found, 1, Layout(1)), Layout(1)
+    )
 
 
 def test_intervals_propagate_t_and_the_model_error():
@@ -199,7 +219,7 @@ def test_intervals_propagate_t_and_the_model_error():
     assert not doubts
     assert found.estimates["J/t"].high == pytest.approx(0.4 + 1.96e-3, abs=1e-6)
     assert found.estimates["J"].deviation == pytest.approx(1e-3 * np.hypot(0.4, 0.4), rel=1e-4)
-    for name in verdict.MAIN:
+    for name in MAIN:
         value, low, high, deviation, *_ = astuple(found.estimates[name])
         assert [value - low, high - value] == pytest.approx([1.96 * deviation] * 2, rel=1e-4)
     assert found.correlation["t"]["J"] == pytest.approx(0.5**0.5, rel=1e-4)

@@ -315,3 +315,9 @@ def test_points_keep_their_order_in_any_spelling(saved, text):
 def test_bad_points_are_refused_with_the_cause(saved, text, cause):
     with pytest.raises(scba.InputError, match=cause):
         scba.read_points(saved(text))
+
+
+def test_a_last_row_of_fraction_signs_does_not_vanish(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b,c\n1,2,3\n4,5,6\n½,¼,¾\n", "utf-8")
+    with pytest.raises(scba.InputError, match="line 4: '½' is not a number"):
+        scba.read_table(tmp_path / "a.csv").column(1)

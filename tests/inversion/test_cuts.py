@@ -1,0 +1,286 @@
+"""Cuts and tables of peaks: how they are read and binned, and whole fits of simulated files."""
+
+import json
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from click.testing import CliRunner
+from scipy.special import voigt_profile
+
+import scba
+import surrogate
+from scba import InputError
+from scba_cli.invert import main
+from surrogate.inversion.arguments import as_curves, prepared
+from surrogate.inversion.limits import build_limits
+from surrogate.inversion.parameters import POLISH_BOX, Layout
+from surrogate.inversion.peaks import Ridge
+from surrogate.inversion.sources import Source
+
+FILES = Path(__file__).parent / "files"
+TRUTH = {"t": 0.35, "tp": -0.12, "tpp": 0.08, "J": 0.14}
+ENERGY, K = np.linspace(-1, 0.5, 30).round(6), np.array([0.1, 0.2, 0.4])
+COUNTS = np.random.default_rng(0).integers(1, 99, (3, 30)).astype(float)
+
+
+def prepare(data, cut="G,M", error=None, window=None, lattice=None, k_unit=None):
+    given = as_curves(data, None, error, None, cut)
+    return prepared(given, "e-ef", window, "eV", lattice, k_unit)[0]
+
+
+def array(name="k", **attrs):
+    return xr.DataArray(COUNTS, {name: xr.Variable(name, K, attrs), "eV": ENERGY})
+
+
+def assert_is_the_cut(data):
+    np.testing.assert_allclose(data.intensity, COUNTS[:, ::-1])
+    np.testing.assert_allclose(data.energy, ENERGY[::-1])
+    np.testing.assert_allclose(data.k, np.outer(K, [1, 1]) * 4 / np.pi / 2**0.5)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        array("kp"),
+        array("kx", units="1 / angstrom").T,
+        array("ky", unit="Å⁻¹")[::-1, ::-1],
+        array("x", units="A^-1").expand_dims(hv=[21.2]),
+    ],
+)
+def test_any_layout_of_a_data_array_gives_one_cut(data, tmp_path):
+    assert_is_the_cut(prepare(data, lattice=4))
+    for error in (data / 7, (data / 7).T, (data / 7).squeeze().values):
+        np.testing.assert_allclose(
+            prepare(data, error=error, lattice=4).noise, COUNTS[:, ::-1] / 7, 0, 0.1
+        )
+    for engine in ("h5netcdf", "scipy"):
+        data.to_netcdf(tmp_path / "a.nc", engine=engine)
+        assert_is_the_cut(prepare(surrogate.read_cut(tmp_path / "a.nc"), lattice=4))
+
+
+@pytest.mark.parametrize("corner", ["", "energy", "E (eV) \\ k (1/Å)", "k (1/Å)"])
+def test_a_text_matrix_gives_the_same_cut(tmp_path, corner):
+    across, down, values = (ENERGY, K, COUNTS) if corner[:1] == "k" else (K, ENERGY, COUNTS.T)
+    rows = [[corner, *across], *np.column_stack([down, values])]
+    (tmp_path / "a.csv").write_text("\n".join(",".join(map(str, r)) for r in rows), "utf-8")
+    assert_is_the_cut(prepare(surrogate.read_cut(tmp_path / "a.csv", "G,M"), None, lattice=4))
+
+
+def test_netcdf_holds_curves_errors_and_several_variables(tmp_path):
+    path, curve = tmp_path / "a.nc", array()[0]
+    xr.Dataset({"counts": curve, "counts_err": curve / 9, "temperature": 20}).to_netcdf(path)
+    np.testing.assert_array_equal(surrogate.read_curve(path).error, COUNTS[0] / 9)
+    assert surrogate.read_curve(path, error="none").error is None
+    with pytest.raises(InputError, match="a curve, not a cut"):
+        surrogate.read_cut(path)
+    xr.Dataset({"up": array(), "down": 2 * array()}).to_netcdf(path)
+    np.testing.assert_array_equal(surrogate.read_cut(path, intensity="down").intensity, 2 * COUNTS)
+    with pytest.raises(InputError, match="'up', 'down'. Which holds the intensity"):
+        surrogate.read_cut(path)
+    with pytest.raises(InputError, match="a cut, not a curve"):
+        surrogate.read_curve(path, intensity="up")
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match="cannot read"):
+        surrogate.read_cut(path)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (array("alpha"), {"lattice": 4}, "an angle.*kspace.convert"),
+        (array("phi"), {"lattice": 4}, "an angle"),
+        (array("theta_par"), {"lattice": 4}, "an angle"),
+        (array("y", units="degree"), {"lattice": 4}, "an angle"),
+        (array(), {}, "either the lattice constant"),
+        (array(), {"lattice": 4, "k_unit": "pi"}, "either the lattice constant"),
+        (array(), {"lattice": 0.387}, "2 to 20 Å"),
+        (array(units="1/angstrom"), {"k_unit": "pi"}, "so give --lattice"),
+        (array(units="pi/a"), {"lattice": 4}, "so give --k-unit pi"),
+        (array(units="1/nm"), {"lattice": 4}, "convert it to 1/Å"),
+        (array().assign_coords(k=K * 40), {"lattice": 4}, "several zones"),
+        (array().assign_coords(k=[0, 1, 1]), {"lattice": 4}, "repeat a value"),
+        (array(), {"lattice": 4, "cut": None}, "--cut G,M"),
+        (array(), {"lattice": 4, "cut": "G,G"}, "towards another"),
+        (array(), {"lattice": 4, "window": (0, 0.2)}, "20 energies"),
+        (array(), {"lattice": 4, "error": -1}, "positive"),
+        (array() * np.nan, {"lattice": 4}, "90 missing pixels"),
+        (array().rename(eV="kx"), {"lattice": 4}, "named as an energy"),
+        ([array(), array()], {"lattice": 4}, "one line for each of 2"),
+        ([array(), array()[0]], {"lattice": 4}, "on their own"),
+    ],
+)
+def test_a_doubtful_cut_is_refused(data, options, message):
+    with pytest.raises(InputError, match=message):
+        prepare(data, **options)
+
+
+def test_a_scienta_cut_is_refused_for_its_angles():
+    with pytest.raises(InputError, match="an angle.*convert_to_kspace"):
+        surrogate.read_cut(FILES / "ses_cut.txt")
+
+
+def test_a_raw_cut_is_binned_with_its_widths_and_without_lopsided_bins():
+    energy, k = np.linspace(-1, 0, 1000), np.linspace(0, 1, 1000)
+    values = 5 + k[:, None] ** 3 + energy
+    values[:10, :400], values[-25:] = np.nan, 0
+    cut = prepare(surrogate.Cut(energy, k, values), "G,X", k_unit="pi")
+    assert cut.intensity.shape == (39, 250) and np.count_nonzero(~cut.used) == 100
+    assert cut.blur == pytest.approx(np.var(energy[:4]))
+    at_nodes = (cut.nodes[:, :1] ** 3).reshape(2, -1, 1).mean(axis=0)
+    np.testing.assert_allclose(cut.intensity[cut.used], (5 + at_nodes + cut.energy)[cut.used])
+
+
+def test_each_curve_has_its_own_window():
+    curves = as_curves(ENERGY, COUNTS[:2], None, ["S", "X"])
+    found = prepared(curves, "hole", [(-1, 0), (-0.5, 9)], "eV", None, None)
+    assert [round(c.centre, 1) for c in found] == [-0.5, 0]
+
+
+@pytest.fixture(scope="module")
+def cuts():
+    return [xr.load_dataarray(FILES / name) for name in ("nodal.nc", "boundary.nc")]
+
+
+def fit_cuts(cuts, **options):
+    lines = ["G,M", "S,X"][: len(cuts)]
+    return surrogate.invert(cuts, axis="e-ef", cut=lines, lattice=3.87, resolution=0.03, **options)
+
+
+@pytest.fixture(scope="module")
+def fit(cuts):
+    nodal = cuts[0].copy()
+    nodal[60, 5], nodal[100:103, 9] = 9000, np.nan
+    return fit_cuts([nodal, cuts[1]])
+
+
+def test_two_cuts_with_every_effect_give_their_parameters(fit):
+    assert fit.verdict == "ok", fit.reasons
+    for name, value in (TRUTH | {"envelope": 2.3548 * 0.12, "skew": 1 / 3}).items():
+        assert abs(fit.parameters[name].value - value) < 3 * fit.parameters[name].deviation
+    assert max(fit.parameters[name].deviation for name in TRUTH) < 0.004
+    assert "1 spike left out, at -0.1 eV (k = 0.323)" in str(fit)
+
+
+def test_the_band_is_reported_with_its_uncertainty(fit):
+    width = scba.solve(**TRUTH, unit="eV", k_mesh=64).bandwidth
+    assert abs(fit.band.width.value - width) < 3 * fit.band.width.deviation < 0.01
+    node = fit.curves[1].intensity[0]
+    peak = fit.curves[1].energy[node[:100].argmax()] - fit.curves[1].shift
+    assert fit.band.top.value == pytest.approx(peak, abs=0.05)
+    assert str(pickle.loads(pickle.dumps(fit))) == str(fit)
+
+
+def test_the_saved_curves_and_the_plot_of_cuts(fit, cuts, tmp_path):
+    for name in 2 * ["fit.nc", "fit.csv"]:
+        fit.save_curves(tmp_path / name)
+    saved, table = xr.load_dataset(tmp_path / "fit.nc"), scba.read_table(tmp_path / "fit.csv")
+    np.testing.assert_allclose(saved.data2, cuts[1].T)
+    np.testing.assert_allclose(saved.residual2, saved.data2 - saved.fit2)
+    assert (saved.background1 < saved.fit1).all() and saved.data1.isnull().sum() == 4
+    second = table.column("curve") == 2
+    np.testing.assert_allclose(table.column("fit")[second], saved.fit2.values.ravel())
+    np.testing.assert_allclose(table.column("k")[second], saved.k2.values.repeat(151))
+    panels = [axes for axes in fit.plot().axes if axes.get_title()]
+    assert [axes.get_title() for axes in panels] == ["Data", "Fit", "Residual"] * 2
+    assert panels[0].get_ylim() == pytest.approx((-1, 0.5), abs=0.01)
+
+
+def test_a_term_that_only_moves_others_is_unconstrained(cuts):
+    known = {"t": 0.35, "tp": -0.12, "tpp": 0.08}
+    fit = fit_cuts([cuts[0][:, ::4]], fix=known, bounds={"Zc": (0.9, 1.3)})
+    assert fit.unconstrained == ["J", "Zc"]
+    assert fit.parameters["J"].value * fit.parameters["Zc"].value == pytest.approx(0.14, abs=0.01)
+
+
+def test_a_metal_is_a_poor_fit_with_a_place_and_a_true_chi2(cuts):
+    energy, k = cuts[0].eV, cuts[0].k[::3]
+    peak = 1 / (1 + ((energy - 3 * (k - 0.45)) / 0.06) ** 2)
+    mean = 10 + 900 * (peak + 0.1) / (1 + np.exp(energy / 0.012))
+    fit = fit_cuts([mean.copy(data=np.random.default_rng(0).poisson(mean))])
+    assert fit.verdict == "poor-fit" and " eV, at k = " in fit.reasons[0]
+    assert fit.reduced_chi2 > 3 and "near 1" not in str(fit) and fit.to_dict()["band"] is None
+
+
+def test_the_command_fits_a_table_of_peaks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = "--dispersion --axis binding --resolution 0.03 --fix t=0.35 --prior J=0.14+-0.005"
+    outputs = "--json fit.json --plot fit.png -o fit.csv"
+    run = CliRunner().invoke(main, [str(FILES / "peaks.csv"), *options.split(), *outputs.split()])
+    assert run.exit_code == 0, run.output
+    saved = json.loads(Path("fit.json").read_text())
+    assert saved["verdict"] == "ok" and saved["priors"] == {"J": [0.14, 0.005]}
+    for name, value in TRUTH.items():
+        assert saved["parameters"][name]["low"] <= value <= saved["parameters"][name]["high"]
+    assert saved["limits"]["J/t"] == pytest.approx([0.1, 1.4]) and saved["version"] in run.output
+    assert saved["band"]["top"]["value"] == pytest.approx(0, abs=0.015)
+    assert 0.004 < scba.read_table("fit.csv").column("residual").std() < 0.012
+
+
+def test_a_stray_peak_makes_a_poor_fit_and_is_named():
+    peaks = surrogate.read_peaks(FILES / "peaks.csv")
+    peaks = replace(peaks, energy=-peaks.energy - 0.1 * (np.arange(16) == 5))
+    fit = surrogate.invert_dispersion(peaks, axis="e-ef", fix={"t": 0.35, "J": 0.14})
+    assert fit.verdict == "poor-fit" and "k = (0.5, 0.5)" in fit.reasons[0]
+
+
+def test_the_ridge_is_the_lowest_visible_maximum_with_its_derivatives():
+    def spectra(ratios, omega, eta=0.05, sigma=0.0):
+        lower = np.array([[0.15], [0.001]]) * voigt_profile(omega + 1 - ratios[0], sigma, eta)
+        return lower + voigt_profile(omega + 0.3 - ratios[2], sigma, eta)
+
+    def exact(x):
+        omega = np.arange(-1.4, 0.3, 2e-5)
+        values = spectra(x[1:4], omega, 0.05 + x[4] / 2, x[6] ** 0.5 / 2.35482 / x[0])
+        return x[5] - x[0] * omega[[values[0, omega < -0.9].argmax(), values[1].argmax()]]
+
+    omega, x = np.linspace(-8, 10, 901), np.array([0.4, -0.2, 0.1, 0.4, 0.1, 0.3, 0.01])
+    source = Source(
+        lambda p, k: np.array([spectra(r, omega) for r in p]), omega, 0.05, POLISH_BOX, 0
+    )
+    limits = build_limits(3, Layout(0), {}, {})
+    ridge = Ridge(source, limits, np.zeros((2, 2)), exact(x) + [1, 0], np.ones(2), -1)
+    np.testing.assert_allclose(ridge.fits(x)[0], exact(x), atol=2e-5)
+    slopes = [(exact(x + step) - exact(x - step))[0] / 0.01 for step in 0.005 * np.eye(7)]
+    np.testing.assert_allclose(ridge.measure(x[None]).gradient[0], slopes, rtol=0.05, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("header", "has_error"),
+    [("", True), ("kx (pi/a),ky (π/a),peak,sigma", True), ("k_x,k_y,E (meV),width_err", False)],
+)
+def test_the_columns_of_peaks_are_found(tmp_path, header, has_error):
+    (tmp_path / "a.csv").write_text(f"{header}\n0,1,5,2\n0,2,6,2\n\n3,4,7,2\n", "utf-8")
+    peaks = surrogate.read_peaks(tmp_path / "a.csv")
+    assert peaks.k.tolist() == [[0, 1], [0, 2], [3, 4]] and peaks.energy.tolist() == [5, 6, 7]
+    assert (peaks.error is not None) == has_error
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [("kx (1/Å),ky (1/Å),E,err", "in π/a"), ("kx,ky,E (eV),err (meV)", "eV and meV")],
+)
+def test_peaks_in_other_units_are_refused(tmp_path, header, message):
+    (tmp_path / "a.csv").write_text(f"{header}\n0,1,5,2\n0,2,6,2\n", "utf-8")
+    with pytest.raises(InputError, match=message):
+        surrogate.read_peaks(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("count", "options", "message"),
+    [
+        (5, {"error": 0.01}, "give 1 more, or fix"),
+        (7, {}, "or their errors"),
+        (9, {"error": 0}, "positive"),
+        (9, {"error": [1, 2]}, "got shapes"),
+        (9, {"fix": {"shirley": 0}}, "unknown parameter"),
+        (9, {"fix": {"skew": 0.3}}, "cannot fit an envelope"),
+    ],
+)
+def test_peaks_that_cannot_be_fitted_are_refused(count, options, message):
+    k = np.linspace([0, 0], [1, 1], count)
+    with pytest.raises(InputError, match=message):
+        surrogate.invert_dispersion(k, k[:, 0] ** 2, axis="binding", **options)
