@@ -1,5 +1,6 @@
 """Report progress on standard error: a bar on a terminal, plain lines in a log."""
 
+import os
 import sys
 import time
 from contextlib import suppress
@@ -60,15 +61,17 @@ class Progress(Display):
         super().__init__(shown and done < total)
         self._total, self._done, self._start = total, done, time.monotonic()
         self._first: tuple[float, int] | None = None
-        resumed = f", resuming after {done:,}" if done else "; if stopped, run it again to resume"
+        resumed = f", resuming after {done:,}" if done else ""
         self.say(f"Solving {total - done:,} spectra on {ranks:,} rank{'s' * (ranks > 1)}{resumed}")
+        self.say("If this is stopped, run it again to resume")  # a kill leaves no time to say so
         if self.on_terminal:
             self.open_bar(total=total, initial=done, unit=" spectra", smoothing=0.1)
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
         if self._done < self._total and self.shown:
-            _say_last(
+            say = _say_past_open_mpi if exception[0] is KeyboardInterrupt else self.say
+            say(
                 f"Stopped with {self._done:,} of {self._total:,} spectra saved; "
                 "the same command resumes"
             )
@@ -100,24 +103,24 @@ def format_seconds(seconds: float) -> str:
 
 def _on_terminal() -> bool:
     """Tell whether standard error ends on a terminal, through mpirun's pipes if need be."""
-    if stream := _stream_of(*_LAUNCHERS):
+    if stream := _launchers_stream():
         return str(stream.resolve()).startswith(("/dev/pts/", "/dev/tty"))
     return sys.stderr.isatty()
 
 
-def _say_last(text: str) -> None:
-    """Print a line past Open MPI 5's launcher, which forwards nothing once it is told to stop."""
-    if stream := _stream_of("prterun"):
+def _say_past_open_mpi(text: str) -> None:
+    """Print a line past Open MPI's launcher, which drops output once it is told to stop."""
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and (stream := _launchers_stream()):
         with suppress(OSError), stream.open("a", encoding="utf-8") as file:
             return print(text, file=file, flush=True)
     print(text, file=sys.stderr, flush=True)
 
 
-def _stream_of(*launchers: str) -> Path | None:
-    """Return the standard error of an ancestor with one of these names, where Linux shows it."""
+def _launchers_stream() -> Path | None:
+    """Return the standard error of the mpirun that started this process, where Linux shows it."""
     with suppress(psutil.Error, OSError):
         for process in psutil.Process().parents():
             stream = Path(f"/proc/{process.pid}/fd/2")
-            if process.name().startswith(launchers) and stream.exists():
+            if process.name().startswith(_LAUNCHERS) and stream.exists():
                 return stream
     return None

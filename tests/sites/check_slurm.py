@@ -137,13 +137,16 @@ def test_the_script_is_cancelled_submitted_again_and_requeued(site, expected, op
     site.wait_for_rows()
     site.run(f"scancel {job}")
     state, log = site.wait(job)
-    assert state == "CANCELLED" and "the same command resumes" in log, log
+    # Open MPI may kill its ranks before they can say more than they did at the start.
+    said = "run it again to resume" if open_mpi else "the same command resumes"
+    assert state == "CANCELLED" and said in log, log
 
     job = site.submit()
     site.wait_for_rows()
     site.run(f"scontrol requeue {job}")
     assert site.wait(job)[0] == "PENDING" and 0 < site.count() < len(expected)
     (site.home / "slow").unlink()
+    time.sleep(5)  # Slurm itself waits two minutes, so that the old run is forgotten
     site.run(f"scontrol update job={job} StartTime=now")
     state, log = site.wait(job, "PENDING")
     assert state == "COMPLETED" and "resuming after" in log, log
