@@ -295,23 +295,23 @@ class BandSolver:
             errors[1] += (own.weight - 1).clip(0)
             values[:, broad] = own.maximum, own.weight.clip(0, 1), own.half_width, *errors
         if is_pole.any():
-            energy, weight, (move, _) = self._poles(*_chosen(points, k, is_pole), ridge[is_pole])
+            energy, weight, moves = self._poles(*_chosen(points, k, is_pole), ridge[is_pole])
             errors = np.abs([energy[0] - energy[1], weight[0] - weight[1]])
-            errors[1] += self._doubt(ridge[is_pole], weight[0], np.abs(move), errors[0])
-            values[:, is_pole] = energy[0], weight[0].clip(0, 1), np.zeros_like(move), *errors
+            errors[1] += self._doubt(ridge[is_pole], weight[0], np.abs(moves), errors[0])
+            values[:, is_pole] = energy[0], weight[0].clip(0, 1), np.zeros(len(moves.T)), *errors
         return Band(
             np.zeros((len(ridge), 2)), values[0], values[1], values[2], is_pole, *values[3:]
         )
 
-    def _doubt(self, energy: Floats, weight: Floats, move: Floats, energy_error: Floats) -> Floats:
+    def _doubt(self, energy: Floats, weight: Floats, moves: Floats, energy_error: Floats) -> Floats:
         """A further error of Z where it is not linear in η, so its limits may agree by chance.
 
         That is next to the continuum, which a large move of Z or of E betrays. At the band's bottom
         the continuum always begins, but its magnons hardly couple.
         """
-        above = 3 * move * (move > 0.01 * weight) + 0.07 * weight * (
-            energy_error > 0.01 * self._eta
-        )
+        move, larger = moves[0], moves.max(axis=0)
+        above = 3 * move * (move > 0.01 * weight) + larger * (larger > 0.03 * weight)
+        above += 0.07 * weight * (energy_error > 0.01 * self._eta)
         return np.where(energy > self._bottom_ends, above, 1.5 * move * (move > 0.035 * weight))
 
     def _poles(self, points: Integers | None, k: Floats | None, ridge: Floats) -> Floats:

@@ -127,7 +127,12 @@ class Hole:
         outer = fourier.interpolated(solved.sigma, fourier.outer_weights(solved.mesh, k, even))
         error = fourier.error(solved, outer.at(omega, columns), omega)
         green = self.dyson(k, omega, values[:1])
-        return values, (error * np.abs(green) ** 2).max(axis=1) / np.abs(green.imag).max(axis=1)
+        gain = np.abs(green) ** 2
+        if len(values) > 1:  # T errs by up to half as much as Σ, and the electron's peak may be low
+            amplitude = np.abs(values[2] + (1 - solved.magnons.flips) ** 0.5)
+            gain = amplitude * (amplitude * gain + np.abs(green))
+            green = self.dyson(k, omega, values)
+        return values, (error * gain).max(axis=1) / np.abs(green.imag).max(axis=1)
 
 
 def _exactly(solved: SelfEnergy, coset: Coset, k: Floats, omega: Floats) -> Field:

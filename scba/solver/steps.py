@@ -61,9 +61,11 @@ def longest_doubled_step(hamiltonian: Hamiltonian) -> Any:
 
 
 def unstable_noise(step: float, eta: float) -> float:
-    """A noise that no spectrum can give: that of a single pole with all the weight."""
+    """A noise that no spectrum can give: a pole's with all the weight, or rounding's times G²."""
     distances = np.hypot(np.arange(-4, 5), eta / step)
-    return max(20 * math.factorial(8) / 256 / step / distances.prod(), _LEAST_INSTABILITY)
+    return max(
+        20 * math.factorial(8) / 256 / step / distances.prod(), 2e-5 / eta**2, _LEAST_INSTABILITY
+    )
 
 
 def pole_depth(step: float, sharpest: bool, settings: Settings) -> float:

@@ -37,6 +37,11 @@ def test_random_cases_agree_with_a_much_finer_step(extended):
         assert max(errors) < 5e-3 and least >= 0, seed
 
 
+def test_rounding_at_a_sharp_resonance_is_no_instability():
+    *errors, _ = step_error(*case(1005, True), k=[(0, 0)])
+    assert max(errors) < 5e-3
+
+
 def test_an_unstable_step_is_noticed_and_halved(monkeypatch):
     params, settings = (0, 3, 0.02), scba.Settings(32, 32, 0.05, 0.05, -14, -8, 601)
     expected = scba.spectra(params, settings).dos
