@@ -9,7 +9,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test lint check-slurm check-windows gpu-check bench reproduce model-paper model-lorentzian clean
+.PHONY: install demo test lint check-slurm check-windows gpu-check bench reproduce model-paper model-lorentzian model-arpes clean
 
 install: $(INSTALLED)
 
@@ -43,7 +43,7 @@ gpu-check: $(INSTALLED)
 	$(BIN)/python -m benchmarks.gpu
 
 bench: $(INSTALLED)
-	set -e; for name in solver accuracy scaling shipped intervals dkl inversion commands; do \
+	set -e; for name in solver accuracy scaling shipped zone intervals dkl inversion commands; do \
 		$(BIN)/python -m benchmarks.$$name; done
 	$(BIN)/python -m benchmarks.surrogates --full
 	$(BIN)/python -m benchmarks.dkl --paper
@@ -56,7 +56,9 @@ model-paper: SWEEP := --grid 51
 model-paper: FIT := --set width=160 --set batch_size=256 --epochs 65
 model-lorentzian: SWEEP := --preset lorentzian --eta 0.05 --window -8 10 --n-omega 451 --sobol 4096
 model-lorentzian: FIT := --set poles=64 --set width=96 --set batch_size=128 --epochs 700
-model-paper model-lorentzian: model-%: $(INSTALLED)
+model-arpes: SWEEP := --preset lorentzian --eta 0.05 --window -6 8 --n-omega 351 --particle electron --sobol 4096 --zone
+model-arpes: FIT := --target zone
+model-paper model-lorentzian model-arpes: model-%: $(INSTALLED)
 	mkdir -p runs/trained
 	env mpirun -n $(RANKS) scba-generate -o runs/trained/$*.h5 $(SWEEP)
 	$(BIN)/surrogate-fit runs/trained/$*.h5 -o runs/trained/$*.safetensors $(FIT)

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from scba import InputError, Settings
 from scba.hamiltonian import DEFAULTS, PAPERS
 from scba.points import Points, as_real, as_rows
+from scba.support.resources import require_memory
 
 from .keys import needs_fine_keys, row_keys, shuffle
 from .space import is_hamiltonian, named_columns, standard_order
@@ -177,6 +178,8 @@ class Dataset:
                 f"spectra; at least {MIN_TRAINING_ROWS} are needed"
             )
         n_validation = math.ceil((n_seen - n_pool) * train_fraction - 1e-9)
+        copied = self.spectra.nbytes * (0.1 + 0.9 * train_fraction)
+        require_memory(copied, "splitting these spectra", "use a smaller train fraction")
         return Split(self[rows[:n_train]], self[rows[n_pool:][:n_validation]], self[rows[n_seen:]])
 
     def shuffled_rows(self, seed: int) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 
 import scba
 from scba import InputError
+from scba.support.resources import require_memory
 
 from .data import ZONE, Array, Dataset, Where
 
@@ -150,10 +151,13 @@ def _read_npz(path: Path) -> dict[str, Array]:
             for member in file.zip.infolist():
                 name = member.filename.removesuffix(".npy")
                 if name.lower() in ("params", "dos", "names", "qp_energy", *_AXIS_NAMES):
+                    require_memory(member.file_size, f"{name} of {path}", "use fewer spectra")
                     arrays[name if name.lower() in _AXIS_NAMES else name.lower()] = file[name]
                 elif member.file_size <= _MAX_AXIS_BYTES:
                     with suppress(ValueError):  # pickled, and not needed
                         arrays[name] = file[name]
+    except InputError:
+        raise
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} cannot be read as plain arrays of numbers or text: {error}"

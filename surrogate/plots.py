@@ -69,12 +69,9 @@ def finish_spectra(figure: Figure, source: Dataset | Info, *broadening: float) -
 
 def finish(figure: Figure, x_label: str, y_label: str, title: str = "") -> Figure:
     """Add the labels that all panels share, and the legend of the first one under a `title`."""
-    drawn = [*figure.axes[0].lines, *figure.axes[0].collections]
-    labelled = [item for item in drawn if not str(item.get_label()).startswith("_child")]
     width = int(figure.get_figwidth() * _CHARACTERS_AN_INCH)
     legend = figure.legend(
-        labelled,
-        [str(item.get_label()) for item in labelled],
+        *figure.axes[0].get_legend_handles_labels(),
         loc="outside upper center",
         ncols=5,
         frameon=False,
@@ -94,8 +91,9 @@ def set_point_title(axes: Axes, names: tuple[str, ...], values: Array, heading: 
 
 
 def plain(text: str) -> str:
-    """Keep a user's text from being read as mathtext."""
-    return text.replace("$", r"\$")
+    """Keep a user's text from being read as mathtext, or left out of a legend for its ``_``."""
+    text = text.encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
+    return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
 def _wrapped(text: str, width: int) -> str:

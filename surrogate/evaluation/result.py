@@ -98,7 +98,7 @@ class Evaluation:
         tables = [self.summary(), *self.details()]
         with atomic_output(path, kind=REPORT, overwrite=overwrite) as temporary:
             page = html.page(self.title, self.notes, tables, self.figures())
-            temporary.write_text(page, encoding="utf-8")
+            temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
     def task(self, name: str, model: Any) -> Task:
         """Return how to call a model on the data, or say why it cannot be scored on them."""

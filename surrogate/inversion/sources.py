@@ -10,11 +10,11 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-import psutil
 
 import scba
 from scba.hamiltonian import PAPERS
 from scba.settings import PARTICLES
+from scba.support.resources import core_count
 from surrogate.models.registry import load
 
 from . import terms
@@ -88,7 +88,7 @@ class Solver:
             raise scba.InputError(f"particle must be {' or '.join(PARTICLES)}; got {particle!r}")
         if threads is not None and threads < 1:
             raise scba.InputError(f"threads must be at least 1; got {threads}")
-        layout, threads = limits.layout, threads or min(psutil.cpu_count() or 1, 8)
+        layout, threads = limits.layout, threads or min(core_count(), 8)
         return cls(particle, tuple(layout.terms), "tip" in layout.optional, threads)
 
     def source(

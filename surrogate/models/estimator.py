@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scba import Box, InputError
+from scba.support.resources import threads_within_quota
 from surrogate.data import ZONE, Array, Dataset
 from surrogate.training.run import Run
 
@@ -66,6 +67,7 @@ class Estimator:
     def __repr__(self) -> str:
         return f"<{self.name} {asdict(self.options)}>"
 
+    @threads_within_quota()
     def fit(
         self,
         X: Dataset | Any,

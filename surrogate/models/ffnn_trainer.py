@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import nn
 from torch.nn.functional import mse_loss
 
@@ -44,6 +45,9 @@ def fit_network(
 ) -> dict[str, Array]:
     """Return ``x_mean``, ``x_scale``, and ``weight{i}`` and ``bias{i}`` of each layer."""
     device = pick_device(run.device)
+    require_memory(
+        2 * sum(a.nbytes for a in (*pairs, *validation)), "this fit", "use fewer spectra"
+    )
     x_mean, x_scale = standardiser(pairs[0], options.standardise)
     # One scale for all outputs keeps the loss the plain mean squared error.
     y_mean, y_scale = pairs[1].mean(axis=0), float(np.sqrt(pairs[1].var(axis=0).mean())) or 1.0
@@ -55,7 +59,7 @@ def fit_network(
     (x, y), (x_valid, y_valid) = on_device(*pairs), on_device(*validation)
     with seeded(run.seed):
         network = _network([x.shape[1], *options.hidden, y.shape[1]]).to(device)
-    bfloat16 = options.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+    bfloat16 = options.bfloat16 and get_host_cpu_features().get("avx512bf16", False)
     first, rest = network[0], network[1:]
     adam = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
 

@@ -8,10 +8,16 @@ import torch
 from numpy.typing import ArrayLike
 
 from scba import InputError
+from scba.support.resources import core_count
 
 
 def pick_device(name: str) -> torch.device:
-    """Resolve ``auto`` to a GPU that works or else the CPU, and refuse any other that does not."""
+    """Resolve ``auto`` to a GPU that works or else the CPU, and refuse any other that does not.
+
+    torch's threads, which follow no quota of CPU time, are cut to the cores that the job has.
+    """
+    if torch.get_num_threads() > (cores := core_count()):
+        torch.set_num_threads(cores)
     gpus = ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]
     offered = [*gpus, "cpu"] if torch.cuda.is_available() else ["cpu"]
     if name != "auto" and name not in offered:

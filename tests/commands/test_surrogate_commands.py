@@ -97,6 +97,12 @@ def test_a_grid_spans_the_data_and_not_the_widened_box():
     assert_array_equal(scba.open_store("predicted.h5").read().params, params)
 
 
+def test_names_that_are_not_utf8_reach_the_report():
+    shutil.copy("s.h5", "caf\udce9.h5"), shutil.copy("knn", "_caf\udce9")
+    call(evaluate, "caf\udce9.h5 _caf\udce9")
+    assert "_caf\\udce9" in Path("report.html").read_text("utf-8")
+
+
 def test_extrapolation_must_be_asked_for():
     call(predict, "--model knn --at 0 0 1.01", "--extrapolate")
     assert not Path("predicted.h5").exists()

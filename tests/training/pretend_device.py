@@ -4,6 +4,7 @@ Registering the device changes torch for good, so this is a script, which `test_
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ CASES = [
     ("ffnn", {"hidden": (8, 8)}),
     ("ffnn-large", {"hidden": (8, 8), "bfloat16": False}),
     ("poles", {"width": 8, "poles": 4, "depth": 2, "batch_size": 8}),
+    ("poles-zone", {"width": 8, "poles": 4, "depth": 2, "batch_size": 64}),
     ("dkl-svgp", DKL),
     ("dkl-svgp", DKL | {"optimizer": "adam", "precision": "float64"}),
     ("dkl-svgp", DKL | {"config": "paper", "warmup_steps": 1, "natural_delay": 0}),
@@ -102,6 +104,12 @@ def interrupt(record):
     raise KeyboardInterrupt
 
 
+def predictions(model, data):
+    if data.momenta is None:
+        return model.predict(model.pairs(data)[0])
+    return model.predict(data.params, k=data.momenta)
+
+
 def main(folder):
     from surrogate.training import devices, loop
 
@@ -109,8 +117,11 @@ def main(folder):
     loop.CHECKPOINT_SECONDS = 0
     import surrogate
 
-    data = toy.dataset(30)
+    dos = toy.dataset(30)
+    momenta = np.random.default_rng(0).uniform(0, 1, (len(dos), 8, 2))
+    zone = replace(dos, k="zone", momenta=momenta, spectra=dos.spectra[:, None].repeat(8, 1))
     for name, options in CASES:
+        data = zone if name == "poles-zone" else dos
         model, records = surrogate.create(name, epochs=2, **options), []
         try:
             model.fit(data, run=surrogate.Run(checkpoint=folder, on_epoch=interrupt))
@@ -120,9 +131,9 @@ def main(folder):
         assert {record["device"] for record in records} == {str(DEVICE)}
         on_cpu = surrogate.create(name, epochs=2, **options)
         on_cpu.fit(data, run=surrogate.Run(device="cpu"))
-        found, expected = (m.predict(data.params) for m in (model, on_cpu))
+        found, expected = (predictions(m, data) for m in (model, on_cpu))
         # SOAP's first bases are degenerate, so rounding changes its steps. Adam's it does not.
-        with_soap = name == "poles" or getattr(model.options, "optimizer", None) == "soap"
+        with_soap = "poles" in name or getattr(model.options, "optimizer", None) == "soap"
         np.testing.assert_allclose(found, expected, atol=0.05 if with_soap else 1e-5, err_msg=name)
 
 

@@ -67,7 +67,8 @@ class DeepKernelGP(ApproximateGP):
     @property
     def q(self) -> NaturalVariationalDistribution:
         """q(u), whitened, by its natural parameters."""
-        return self.variational_strategy._variational_distribution
+        parts = self.variational_strategy.children()
+        return next(part for part in parts if isinstance(part, NaturalVariationalDistribution))
 
     def by_name(self) -> dict[str, Tensor]:
         """Return all parameters under the model file's names, which do not depend on GPyTorch's."""

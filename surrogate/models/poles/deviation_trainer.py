@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from scba.support.resources import require_memory
 from surrogate.data import Array, Dataset
 from surrogate.training.devices import memory_explained, pick_device, tensor
 from surrogate.training.run import Run
@@ -29,6 +30,8 @@ def fit_deviation(
     network: Network, data: Dataset, validation: Dataset, epochs: int, run: Run
 ) -> dict[str, Array]:
     """Fit the envelope on `data`; stop it, and choose the gain, on `validation`."""
+    rows = min(len(data), _MAX_ROWS) + min(len(validation), _MAX_ROWS)
+    require_memory(4 * rows * data.spectra[0].nbytes, "fitting the intervals", "ask for more")
     rng = np.random.default_rng(run.seed)
     seen, unseen = (
         _Residuals(network, part[rng.permutation(len(part))[:_MAX_ROWS]])

@@ -42,6 +42,7 @@ def fit_poles(
     """
     n_weights = options.depth * options.width**2 + (options.width + 4 * options.poles) ** 2
     require_memory(_BYTES_PER_WEIGHT * n_weights, "this network", "lower width or poles")
+    require_memory(data.spectra.nbytes + validation.spectra.nbytes, "this fit", "use fewer spectra")
     device = pick_device(run.device)
     with seeded(run.seed):
         module = PoleModule(data, options.width, options.depth, options.poles, units.energy)
