@@ -56,6 +56,8 @@ class Hole:
         for coset in cosets(k[todo], settings.k_mesh, settings.q_mesh):
             shifted = self._solved(settings, coset.size, coset.shift)
             result[:, todo[coset.which]] = _exactly(shifted, coset, k[todo], omega)
+        # Between its sharp peaks Im Σ is all but 0, and interpolating may carry it past that.
+        np.minimum(result[0].imag, 0, out=result[0].imag)
         return result
 
     def dyson(self, k: Floats, omega: Floats, functions: Field) -> Field:

@@ -42,6 +42,10 @@ def test_rounding_at_a_sharp_resonance_is_no_instability():
     assert max(errors) < 5e-3
 
 
+def test_an_interpolated_spectrum_is_not_negative_between_sharp_peaks():
+    assert scba.spectra(*case(218, True), [(0.5, 0.5)]).spectral_function.min() > 0
+
+
 def test_an_unstable_step_is_noticed_and_halved(monkeypatch):
     params, settings = (0, 3, 0.02), scba.Settings(32, 32, 0.05, 0.05, -14, -8, 601)
     expected = scba.spectra(params, settings).dos
