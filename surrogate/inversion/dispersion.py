@@ -23,7 +23,7 @@ from .parameters import EFFECTS, OFFSET, Array, Layout, T
 from .peaks import Peaks, Ridge
 from .report import conclude
 from .result import Inversion
-from .sources import Solver
+from .sources import Solver, Source
 from .stages import Stages
 
 MAX_PEAKS = 1000
@@ -33,6 +33,7 @@ _WIDEST = 0.3  # broadening/t, unless the user says otherwise: positions hardly 
 _SPAN_OVER_BAND = 4.0  # the data's span that `build_limits` expects, over that of a band
 _LEAST_NOISE, _MOST_NOISE = 1e-3, 0.1  # over the range of the energies
 _SIGNAL_CHI2 = 25.0
+_T_FACTOR = 1.5
 
 
 def invert_dispersion(
@@ -95,7 +96,10 @@ def invert_dispersion(
         student = (special.stdtrit(freedom, 0.975) / Z95) ** 2 if estimated else 1
         errors = source_error(ridge, solver.cross_check(), x[0])
         probe = None if faults else sources.probe(ladder, x[0])
-        judgement = judge(ridge, minima, max(reduced, 1) * student, errors, probe)
+        scale = max(reduced, 1) * student
+        if probe and limits.frees("t"):
+            minima = _with_valley(ridge, probe, minima, Z95**2 * scale)
+        judgement = judge(ridge, minima, scale, errors, probe)
     return conclude(
         judgement, faults, limits, x[0], [FittedPeaks(description, k, energies, ridge.noise, fit)],
         reduced_chi2=reduced, noise_estimated=estimated, polished=True,
@@ -173,6 +177,25 @@ def _settle(ridge: Ridge, x: Array, freedom: int | None) -> tuple[Ridge, Minima]
     scatter = np.linalg.norm(ridge.energy - ridge.fits(minima.x[0])[0]) / np.sqrt(freedom)
     noise = np.full_like(ridge.noise, max(scatter, _LEAST_NOISE * np.ptp(ridge.energy)))
     return _settle(replace(ridge, noise=noise), minima.x, None)
+
+
+def _with_valley(ridge: Ridge, probe: Source, minima: Minima, reach: float) -> Minima:
+    """Add the best fits at ever larger t, for as long as their χ² is within `reach` of the least.
+
+    The band's width follows J rather than t, so χ² flattens towards large t as no parabola does.
+    """
+    x, limits = minima.x[:1], ridge.limits.inside(probe.box)
+    cheap = ridge.using(probe).shifted(source_error(ridge, probe, x[0]))
+    pinned, found = np.arange(x.shape[1]) == T, [minima]
+    while (t := _T_FACTOR * x[0, T]) <= limits.direct[1, T]:
+        x = np.where(pinned, t, x / np.where(limits.layout.over_t, _T_FACTOR, 1))
+        x[:, OFFSET] += np.mean(cheap.energy - cheap.fits(limits.clip(x)[0])[0])
+        step = descend(cheap, x, 8, 0.1, pinned[None])
+        if step.chi2[0] > minima.chi2[0] + reach:
+            break
+        x = step.x
+        found.append(replace(step, chi2=np.maximum(step.chi2, minima.chi2[0])))
+    return Minima(*map(np.concatenate, zip(*(vars(part).values() for part in found), strict=True)))
 
 
 def _faults(ridge: Ridge, fit: Array, freedom: int, estimated: bool, unit: str) -> list[str]:

@@ -220,6 +220,14 @@ def test_the_command_fits_a_table_of_peaks(tmp_path, monkeypatch):
     assert 0.004 < scba.read_table("fit.csv").column("residual").std() < 0.012
 
 
+def test_the_interval_of_a_free_t_follows_its_valley_beyond_the_parabola():
+    peaks = surrogate.read_peaks(FILES / "peaks.csv")
+    fit = surrogate.invert_dispersion(peaks, axis="binding", fix={"J": 0.14, "eta": 0.08})
+    t = fit.parameters["t"]
+    assert "t" in fit.unconstrained and t.low < TRUTH["t"] < t.high
+    assert t.high > t.value + 3 * t.deviation
+
+
 def test_a_stray_peak_makes_a_poor_fit_and_is_named():
     peaks = surrogate.read_peaks(FILES / "peaks.csv")
     peaks = replace(peaks, energy=-peaks.energy - 0.1 * (np.arange(16) == 5))
