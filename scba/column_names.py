@@ -35,7 +35,7 @@ def read_label(
         if name in declared
         for text in (declared[name].symbol, declared[name].latex)
     }
-    readings = [(label.strip("$ "), "")]
+    readings = [(label, ""), (label.strip("$ "), "")]
     if parts := _UNIT.fullmatch(label[:200].replace("$", "")):
         readings.append((parts[1], (parts[2] or parts[3] or parts[4] or "").strip()))
     for text, unit in readings:

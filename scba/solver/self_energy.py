@@ -72,7 +72,7 @@ class SelfEnergy:
         self._coarsest = float(steps.coarsest_step(hamiltonian)) / settings.refine
         if self._coarsest > 1.5 * self._finest:
             self._step = self._coarsest
-        self._longest = float(steps.longest_doubled_step(hamiltonian)) / settings.refine
+        self._ladder_from, self._ladder_step = steps.ladder(hamiltonian, settings)
         self._clean, self._rough = steps.noise_limits(settings)
         self._unstable = steps.unstable_noise(self._finest, settings.eta)
         self._floor = float(steps.floor(hamiltonian, settings))
@@ -88,8 +88,12 @@ class SelfEnergy:
         """Carry the march on to `top`, if it has not come that far."""
         energy = self.top
         while energy < top:
+            blind = self._step > max(self._ladder_step, self._finest)
+            if blind and energy >= self._ladder_from:
+                blind, worthwhile = False, self._ladder_step > 1.5 * self._finest
+                self._step = self._coarsest = self._ladder_step if worthwhile else self._finest
             step = self._step
-            end = min(top, energy + self._steps_at_once * step)
+            end = min(self._ladder_from if blind else top, top, energy + self._steps_at_once * step)
             reached, too_rough = self._march(energy, end)
             onward = max(energy, reached - NODES // 2 * step)
             if too_rough and step == self._finest:
@@ -175,7 +179,10 @@ class SelfEnergy:
             max(known, n) for n in omega.searchsorted([self._floor, self._fine_to]).tolist()
         )
         # Doubling must leave a smooth history, and enough of the way to repay its filters.
-        worthwhile = 2 * step <= self._longest * (1 + 1e-9) and len(omega) > 3 * known
+        worthwhile = (
+            2 * step <= min(self._coarsest, self._ladder_step) * (1 + 1e-9)
+            and len(omega) > 3 * known
+        )
         return Limits(watch, rough, worthwhile * self._rough / 2, patience, sharpest)
 
     def _electron(self, arrays: dict[str, Field]) -> Electron:

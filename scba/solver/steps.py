@@ -25,7 +25,7 @@ def finest_step(hamiltonian: Hamiltonian, settings: Settings) -> Any:
     resolving = (0.48 + 0.07 * averaging) * settings.eta * allowance
     # Soft magnons look back by less than a few steps, where interpolating amplifies errors. The
     # smaller J is, the more often an error passes through them.
-    stable = coarsest_step(hamiltonian, hamiltonian.magnon_stiffness**0.25)
+    stable = coarsest_step(hamiltonian, 1.0)
     phonon = np.where(hamiltonian.phonon_coupling, hamiltonian.phonon_energy, np.inf)
     step = np.minimum(np.minimum(resolving, stable), phonon) / settings.refine
     # A step that divides the spacing of the results saves their interpolation.
@@ -50,14 +50,22 @@ def for_single_momenta(settings: Settings) -> Settings:
     return replace(settings, k_mesh=settings.q_mesh, refine=min(settings.refine * 4 / 3, 64))
 
 
-def coarsest_step(hamiltonian: Hamiltonian, share: Any = 1.0) -> Any:
-    """A `share` of J/2, or of less where the magnons soften. Beyond that no march is stable."""
-    return np.minimum(np.minimum(share, 1) * hamiltonian.magnon_stiffness / 2, COARSEST)
+def coarsest_step(hamiltonian: Hamiltonian, boldness: float = 1.5) -> Any:
+    """J/2 at most, where J is that of the softest magnons, and a smaller share of a small J."""
+    J = hamiltonian.magnon_stiffness
+    return np.minimum(np.minimum(boldness * J**0.25, 1) * J / 2, COARSEST)
 
 
-def longest_doubled_step(hamiltonian: Hamiltonian) -> Any:
-    """Inside the spectrum a long step must keep further from instability than below it."""
-    return coarsest_step(hamiltonian, 1.5 * hamiltonian.magnon_stiffness**0.25)
+def ladder(hamiltonian: Hamiltonian, settings: Settings) -> tuple[float, float]:
+    """The energy from which a phonon's ladder has weight, and the longest step that sees it.
+
+    At a step near Ω the ladder would look smooth.
+    """
+    g, spacing = hamiltonian.phonon_coupling, hamiltonian.phonon_energy
+    if not g or spacing <= settings.eta:
+        return math.inf, math.inf
+    foot = hamiltonian.bounds[0] - g * min(hamiltonian.phonon_ratio, 6) - 1
+    return float(foot), spacing / 2.5 / settings.refine
 
 
 def unstable_noise(step: float, eta: float) -> float:

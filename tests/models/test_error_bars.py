@@ -149,8 +149,8 @@ def test_intervals_hold_in_a_gap_and_outside_and_never_exceed_the_spectra(name, 
     "source", ["paper", "lorentzian", *(FIXTURES / f"{name}.safetensors" for name in SMALL)]
 )
 def test_files_of_format_1_are_bounded_and_widen_outside_their_box(source):
-    model = surrogate.load(source)
-    std = model.predict(far_points(), True, extrapolate=True)[1]
+    model, valid = surrogate.load(source), far_points().clip(-100, 100)  # the Hamiltonian's range
+    std = model.predict(valid, True, extrapolate=True)[1]
     assert std.max() < 3
     assert std[150:].min() > 2 * np.median(model.predict(model.info.box.mean(axis=1), True)[1])
 

@@ -46,6 +46,13 @@ def test_an_interpolated_spectrum_is_not_negative_between_sharp_peaks():
     assert scba.spectra(*case(218, True), [(0.5, 0.5)]).spectral_function.min() > 0
 
 
+@pytest.mark.parametrize("seed", [1160, 1976])
+def test_a_long_step_near_the_phonon_s_energy_does_not_miss_its_ladder(seed):
+    hamiltonian, settings = case(seed, True)
+    assert hamiltonian.phonon_energy == pytest.approx(steps.COARSEST, rel=0.05)
+    assert max(step_error(hamiltonian, settings)[:2]) < 5e-3
+
+
 def test_an_unstable_step_is_noticed_and_halved(monkeypatch):
     params, settings = (0, 3, 0.02), scba.Settings(32, 32, 0.05, 0.05, -14, -8, 601)
     expected = scba.spectra(params, settings).dos
