@@ -37,7 +37,7 @@ DESIGNS = {
 }
 MEASURES = {"overall_rmse": "overall RMSE", "mean_rmse": "mean row-RMSE", "mse": "MSE"}
 SCANS = 20
-SCALED_DOWN = {"config": "paper", "inducing": 192, "precision": "float32", "epochs": 120}
+SCALED_DOWN = {"model": "dkl-svgp", "config": "paper", "inducing": 192, "precision": "float32"}
 SCORES = json_kind("the scores of a case", "test", "hardware")
 
 
@@ -56,7 +56,8 @@ CASES = {
     "ffnn": Case(SAMPLE, "mean_rmse", 7.83e-3, {"model": "ffnn"}),
     "poles": Case(SAMPLE, "mean_rmse", None, {"model": "poles"}),
     "dkl-svgp": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"}),
-    "dkl-svgp-paper": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"} | SCALED_DOWN),
+    "dkl-svgp-paper-short": Case(SAMPLE, "mean_rmse", 4.54e-3, SCALED_DOWN | {"epochs": 54}),
+    "dkl-svgp-paper": Case(SAMPLE, "mean_rmse", 4.54e-3, SCALED_DOWN | {"epochs": 120}),
     "ffnn-large-tenth": Case(SAMPLE, "mean_rmse", None, {"model": "ffnn-large", "steps": 3000}),
     "pole-head": Case(SAMPLE, "mean_rmse", None, {"model": "poles", "epochs": 120}),
     "linear-head": Case(SAMPLE, "mean_rmse", None, {"model": LinearHead.name, "epochs": 120}),
@@ -70,7 +71,7 @@ CASES = {
 }
 #: Cases of one store that are scored together.
 REPORTS = {
-    "tables": ("ffnn-large-tenth", "dkl-svgp", "dkl-svgp-paper", "ffnn"),
+    "tables": ("ffnn-large-tenth", "dkl-svgp", "dkl-svgp-paper-short", "dkl-svgp-paper", "ffnn"),
     "ablation": ("pole-head", "linear-head"),
     "seven": ("seven-poles", "seven-dkl-svgp", "seven-ffnn"),
 }
