@@ -10,6 +10,7 @@ import scba
 from scba import InputError
 
 from . import labels
+from .copies import distinct_curves
 from .curve import MAX_CURVES, Curve, Data, numbers, prepare
 from .cut import Cut, momentum_scale, prepare_cut
 
@@ -60,14 +61,14 @@ def as_curves_and_errors(items: Sequence[Any], error: Any) -> list[Any]:
 def prepared(
     given: list[Any], axis: str, window: Any, unit: str, lattice: float | None, k_unit: str | None
 ) -> list[Data]:
-    """Check each curve or cut, and keep what lies inside its window."""
+    """Check each curve or cut, keep what lies inside its window, and drop copies."""
     pairs = zip(given, _windows(window, len(given)), strict=True)
     if isinstance(given[0], Cut):
         scale = momentum_scale(lattice, k_unit)
-        return [prepare_cut(cut, axis, each, unit, scale) for cut, each in pairs]
+        return distinct_curves([prepare_cut(cut, axis, each, unit, scale) for cut, each in pairs])
     if lattice is not None or k_unit is not None:
         raise InputError("lattice and k_unit are for cuts; any other momentum is in units of π")
-    return [prepare(curve, axis, each, unit) for curve, each in pairs]
+    return distinct_curves([prepare(curve, axis, each, unit) for curve, each in pairs])
 
 
 def _from_data_array(array: Any) -> Curve | Cut:
@@ -93,10 +94,12 @@ def _from_data_array(array: Any) -> Curve | Cut:
         return Curve(_values(array[name]), _values(array), None, None, unit, origin, axis_name)
     array = array.transpose(..., name)
     across = array[array.dims[0]]
-    labels.check_momentum(_label(across), _unit(across), None)
+    names = str(across.attrs.get("long_name", "")), str(across.name)
+    about = _label(across), _unit(across) or labels.momentum_unit_in(*names)
+    labels.check_momentum(*about, None)
     origin += f", momentum from {across.name!r}"
     axes = _values(array[name]), _values(across)
-    return Cut(*axes, _values(array), None, None, unit, origin, axis_name, *_about(across))
+    return Cut(*axes, _values(array), None, None, unit, origin, axis_name, *about)
 
 
 def _energy_dimension(array: Any) -> Any:
@@ -131,14 +134,30 @@ def _values(array: Any) -> np.ndarray:
 
 
 def _like(error: Any, item: Any) -> Any:
-    """Return errors in the order that `_from_data_array` gives to the cut `item`."""
-    if np.ndim(error) < 2 or not hasattr(item, "dims") or item.squeeze().ndim != 2:
+    """Return errors in the order that `_from_data_array` gives to the values of `item`."""
+    if not hasattr(item, "dims") or not np.ndim(error):
         return error
     item, error = item.squeeze(), error.squeeze() if hasattr(error, "squeeze") else error
-    name = _energy_dimension(item)
-    if hasattr(error, "dims") and set(error.dims) == set(item.dims):
-        return _values(error.transpose(..., name))
-    return np.transpose(error) if item.dims[0] == name else error
+    if hasattr(error, "dims"):
+        error = _aligned(error, item)
+    return np.transpose(error) if item.dims[0] == _energy_dimension(item) else error
+
+
+def _aligned(error: Any, item: Any) -> np.ndarray:
+    """Return the values of the DataArray `error` at the coordinates of `item`, if it has any."""
+    if set(error.dims) != set(item.dims):
+        if set(error.dims) & set(error.coords):
+            raise InputError(f"the errors run along {error.dims}, but the data along {item.dims}")
+        return _values(error)
+    for name in (name for name in item.dims if name in error.coords):
+        ours, theirs = (numbers(_values(each[name]), f"{name!r}") for each in (item, error))
+        if np.array_equal(ours, theirs, equal_nan=True):
+            continue
+        is_unique = len(np.unique(ours)) == len(ours) == len(theirs)
+        if not (is_unique and np.allclose(np.sort(ours), np.sort(theirs), rtol=1e-6)):
+            raise InputError(f"the errors and the data have different coordinates along {name!r}")
+        error = error.isel({name: theirs.argsort()[ours.argsort().argsort()]})
+    return _values(error.transpose(*item.dims))
 
 
 def _is_named(k: Any) -> bool:

@@ -67,11 +67,12 @@ def momentum_scale(lattice: float | None, k_unit: str | None) -> tuple[float, st
         if k_unit != "pi":
             raise InputError(f"k_unit must be 'pi'; got {k_unit!r}")
         return 1.0, "π/a"
-    if not _LATTICE[0] <= lattice <= _LATTICE[1]:
+    value = numbers(lattice, "lattice")
+    if value.ndim or not _LATTICE[0] <= value <= _LATTICE[1]:
         raise InputError(
-            f"the lattice constant must be {_LATTICE[0]:g} to {_LATTICE[1]:g} Å; got {lattice:g}"
+            f"the lattice constant must be {_LATTICE[0]:g} to {_LATTICE[1]:g} Å; got {lattice}"
         )
-    return lattice / math.pi, "1/Å"
+    return float(value) / math.pi, "1/Å"
 
 
 def prepare_cut(

@@ -13,6 +13,7 @@ from scba import InputError
 
 from . import labels, search, sources, verdict
 from .climb import FINALISTS, SAME_MINIMUM
+from .copies import distinct_peaks
 from .curve import axis_sign, numbers
 from .descent import Minima, descend, distinct
 from .fitted import FittedPeaks
@@ -77,8 +78,8 @@ def invert_dispersion(
     freedom = int(len(k) - fitted + (0 if estimated else len(limits.priors)))
     if freedom < (least := 3 if estimated else 1):
         raise InputError(
-            f"{len(k)} peaks are too few for {fitted} free parameters: give {least - freedom} more"
-            f"{', or their errors' * estimated}, or fix a parameter"
+            f"{len(k)} different peaks are too few for {fitted} free parameters: "
+            f"give {least - freedom} more{', or their errors' * estimated}, or fix a parameter"
         )
 
     with Stages(len(ladder) + 2, progress) as stages:
@@ -108,7 +109,7 @@ def invert_dispersion(
 
 
 def _usable_rows(peaks: Peaks, unit: str) -> tuple[Array, Array, Array, str]:
-    """Return the momenta, energies and noise of the complete rows, and an account of them."""
+    """Return the momenta, energies and noise of the usable rows, and an account of them."""
     is_text = np.asarray(peaks.k, object).ndim < 2
     k = scba.parse_momenta(peaks.k) if is_text else numbers(peaks.k, "k")
     energy = numbers(peaks.energy, "energy")
@@ -120,9 +121,11 @@ def _usable_rows(peaks: Peaks, unit: str) -> tuple[Array, Array, Array, str]:
         )
     whole = np.isfinite(k.sum(axis=1) + energy + error)
     k, energy, error = k[whole], energy[whole], np.broadcast_to(error, whole.shape)[whole]
+    kept = distinct_peaks(k, energy, error)
+    copies, k, energy, error = len(k) - len(kept), k[kept], energy[kept], error[kept]
     if not 2 <= len(k) <= MAX_PEAKS or not np.ptp(energy):
         raise InputError(
-            f"expected 2 to {MAX_PEAKS:,} peaks, not all at one energy; got {len(k):,}"
+            f"expected 2 to {MAX_PEAKS:,} different peaks, not all at one energy; got {len(k):,}"
         )
     if abs(k).max() > _FURTHEST:
         raise InputError(f"kx and ky are in units of π/a; got {abs(k).max():g}")
@@ -131,6 +134,8 @@ def _usable_rows(peaks: Peaks, unit: str) -> tuple[Array, Array, Array, str]:
     notes = [f"{len(k):,} peaks from {energy.min():g} to {energy.max():g} {unit}"]
     if not whole.all():
         notes.append(f"{np.count_nonzero(~whole):,} more left out for a missing value")
+    if copies:
+        notes.append(f"{copies:,} more left out as copies, at the same or an equivalent momentum")
     notes.append("noise estimated" if peaks.error is None else "errors as given")
     noise = error * (0.03 * np.ptp(energy) if peaks.error is None else 1)
     description = "\n".join(filter(None, [peaks.origin, "; ".join(notes)]))

@@ -1,9 +1,11 @@
 """What the name and the unit of a column, or of a coordinate, say about it."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from scba import InputError
+from scba.tables.headers import split_unit
 
 ENERGY = re.compile(
     r"energ|omega|ω|binding|kinetic|bias"
@@ -28,10 +30,21 @@ _TRUE_ANGLE = re.compile(
     r"(?![a-z])|°",
     re.IGNORECASE,
 )
+_ANGSTROM = r"(a|aa|å|ang|[aå]ngstr(o|ö|oe)ms?)"
+# These match a unit without its `_MARKUP`.
 _MOMENTUM_UNITS = {
-    "1/Å": re.compile(r".*(Å|Å|angstr).*|1 ?/ ?A(ng)?|A(ng)?\W{1,4}[1¹]\W?|inv\w* ?A", re.I),
-    "π/a": re.compile(r"(π|pi)( ?/ ?a)?", re.I),
+    "1/Å": re.compile(rf"(1?/|inv|inverse|reciprocal|per){_ANGSTROM}|{_ANGSTROM}[-−–]1"),
+    "π/a": re.compile(r"(π|pi)(/a)?"),
 }
+_MARKUP = re.compile(r"\\(math[a-z]+|text|rm)|[\s$\\{}()^*_.]")
+# Brackets may also hold a remark, as in "k (nodal)".
+_LIKE_A_UNIT = re.compile(r"[/πå]|[-−–]1|^(inv|pi$|rlu$|.?m$|a$|aa$|px$)|ang(str|$)|pixel|bohr")
+_MOMENTUM = re.compile(
+    r"moment|wave.?(vector|number)|distance|path|^([qxy]|dim_?\d)\b|^$"
+    r"|(^k|(?<![a-z])(?-i:k))([xyp]|par[a-z]*|perp)?(?![a-z])",
+    re.IGNORECASE,
+)
+_KZ = re.compile(r"(?<![a-z])k[\s_{]*z(?![a-z])", re.IGNORECASE)
 _IN_NAME = re.compile(r"(?<![a-z])[mk]?eV(?![a-z])", re.IGNORECASE)
 # Each spelling of a unit, and the energy's unit that it means: a bias of 1 mV is 1 meV.
 _UNITS = {
@@ -62,6 +75,22 @@ def unit_in(name: str) -> str:
     return match[0] if match else ""
 
 
+def momentum_unit_in(*names: str) -> str:
+    """Return the first unit that a momentum's `names` state, as ``k (1/nm)`` does, or ''."""
+    units = (split_unit(name)[1] or name.partition(" in ")[2] for name in names)
+    return next((unit for unit in units if _LIKE_A_UNIT.search(_plain(unit))), "")
+
+
+def _plain(unit: str) -> str:
+    return _MARKUP.sub("", unicodedata.normalize("NFKC", unit).lower())
+
+
+def _momentum_unit(unit: str) -> str | None:
+    return next(
+        (key for key, form in _MOMENTUM_UNITS.items() if form.fullmatch(_plain(unit))), None
+    )
+
+
 def common_unit(stated: Sequence[str], given: str | None) -> str:
     """Return the unit `given`, or else the one that the data state, or else eV."""
     stated = [unit for unit in dict.fromkeys(stated) if unit]
@@ -72,7 +101,8 @@ def common_unit(stated: Sequence[str], given: str | None) -> str:
             f"{f', but the unit given is {given}' if given else ''}; nothing is converted, "
             "so they must agree"
         )
-    return known[0] if known else given or (stated[0] if stated else "eV")
+    unit = known[0] if known else given or (stated[0] if stated else "eV")
+    return unit.encode(errors="backslashreplace").decode()  # an argument need not be UTF-8
 
 
 def check_axis(name: str, unit: str, axis: str) -> None:
@@ -101,18 +131,23 @@ def is_momentum(name: str, unit: str) -> bool:
 
 def check_peak_momentum(name: str, unit: str) -> None:
     """Refuse a column of kx or ky that states another unit than π/a."""
-    if (unit and not _MOMENTUM_UNITS["π/a"].fullmatch(unit)) or re.search("Å|Å|angstr", name):
+    if (unit and _momentum_unit(unit) != "π/a") or re.search("Å|Å|angstr", name):
         raise InputError(f"the column {name!r} must be in π/a: multiply 1/Å by a/π")
 
 
 def check_momentum(name: str, unit: str, given: str | None) -> None:
-    """Refuse a cut's second axis if it is an angle, or not in the unit `given`."""
+    """Refuse a cut's second axis if it is no momentum in the plane, or not in the unit `given`."""
     if _TRUE_ANGLE.search(f"{name} {unit}"):
         raise InputError(
             f"the cut's axis {name!r} is an angle; convert it to momentum first, with ERLabPy's "
             "kspace.convert, PyARPES's convert_to_kspace or the k_convert of peaks"
         )
-    stated = next((key for key, form in _MOMENTUM_UNITS.items() if form.fullmatch(unit)), None)
+    stated = _momentum_unit(unit)
+    if _KZ.search(name) or not (stated or _MOMENTUM.search(name)):
+        raise InputError(
+            f"the cut's axis {name!r} is not named as a momentum in the plane; "
+            "if it is one, rename it to 'k'"
+        )
     if unit and not stated:
         raise InputError(f"the cut's axis {name!r} is in {unit}; convert it to 1/Å or to π/a")
     if stated and given and stated != given:

@@ -19,6 +19,8 @@ from .peaks import Peaks
 from .reading import Key, dimension, energy_unit, named, only
 
 _POSITION = re.compile(rf"{labels.ENERGY.pattern}|peak|position|cent(er|re)", re.IGNORECASE)
+_ERROR = re.compile(rf"{labels.ERROR.pattern}|^(d|δ|∆|delta)[\s_]?e_?[bk]?(?![a-z])", re.IGNORECASE)
+_RELATIVE = re.compile(r"%|percent|pct|(?<![a-z])rel(ative)?(?![a-z])|/\s?e(?![a-z])", re.I)
 
 
 def read_cut(
@@ -96,7 +98,7 @@ def read_peaks(
     for n in (kx, ky):
         labels.check_peak_momentum(table.names[n - 1], table.unit(n))
     left = [n for n in left if n not in (kx, ky)]
-    errors = named(table, left, labels.ERROR) if has_names else left[1:]
+    errors = named(table, left, _ERROR) if has_names else left[1:]
     left = [n for n in left if n not in errors]
     errors = [n for n in errors if not re.search(r"(?i)k_?[xy]|width|intens", table.names[n - 1])]
     e = only(table, named(table, left, _POSITION) or left, "energy") if energy is None else energy
@@ -104,9 +106,25 @@ def read_peaks(
     used = f"energy from {table.label(e)}"
     if str(error).lower() != "none" if error is not None else errors:
         column = only(table, errors, "error") if error is None else error
-        labels.common_unit([energy_unit(name), table.unit(column)], None)
+        _check_error_unit(table.names[table.number(column) - 1], name)
         deviations, used = table.column(column), f"{used}, error from {table.label(column)}"
     k = np.column_stack([table.column(kx), table.column(ky)])
     return Peaks(
         k, table.column(e), deviations, energy_unit(name), f"{table.summary}\n{used}", name
     )
+
+
+def _check_error_unit(error: str, energy: str) -> None:
+    """Refuse a column of errors whose name leaves doubt that they are in the energies' unit."""
+    if _RELATIVE.search(error):
+        raise InputError(
+            f"the column {error!r} is no standard deviation in the energies' unit; convert it, "
+            "or ignore it with --error-column none (in Python, error='none')"
+        )
+    ours, theirs = energy_unit(energy), energy_unit(error)
+    if labels.known_unit(theirs) and not labels.known_unit(ours):
+        raise InputError(
+            f"the column {error!r} is in {theirs}, but {energy!r} states no unit of energy; "
+            f"give both in one unit, and name it in both headers, as in 'energy ({theirs})'"
+        )
+    labels.common_unit([ours, theirs], None)

@@ -92,7 +92,8 @@ class Inversion:
         """Write `to_dict` as JSON. Only with `overwrite` does it replace another kind of file."""
         text = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False)
         with atomic_output(path, kind=SAVED_RESULT, overwrite=overwrite) as temporary:
-            temporary.write_text(text + "\n", encoding="utf-8")
+            # A file's name need not be UTF-8, and Python's escape for its bytes is also JSON's.
+            temporary.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
     def save_curves(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the data, the fit, its background and the residuals, as ``.csv`` or ``.nc``."""

@@ -20,6 +20,10 @@ RIVAL_CHI2 = 9.0
 # A search over all parameters finds a "spectrum" worth a Δχ² of up to about 35 in pure noise.
 SIGNAL_CHI2 = 60.0
 _LARGEST_REDUCED_CHI2 = 2.0
+_CHECK_CUTS = (
+    "check each cut's start and direction (--cut), the lattice constant (--lattice) and the "
+    "momentum's unit; corners that a conversion filled with zeros must be NaN"
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,19 @@ def faults(
     freedom: int,
     unit: str,
 ) -> list[str]:
-    """Return the reasons for calling the fit poor."""
+    """Return the reasons for calling the fit poor, and what to check."""
+    reasons = _misfits(curves, fits, best, limits, freedom, unit)
+    return reasons + [_CHECK_CUTS] * bool(reasons and curves[0].line)
+
+
+def _misfits(
+    curves: Sequence[Data],
+    fits: Sequence[Array],
+    best: Minima,
+    limits: Limits,
+    freedom: int,
+    unit: str,
+) -> list[str]:
     if not has_signal(curves, fits):
         return ["the model explains the data no better than a straight line does"]
     reasons = []

@@ -16,6 +16,8 @@ import surrogate
 from scba import InputError
 from scba_cli.invert import main
 from surrogate.inversion.arguments import as_curves, prepared
+from surrogate.inversion.dispersion import _usable_rows
+from surrogate.inversion.labels import common_unit
 from surrogate.inversion.limits import build_limits
 from surrogate.inversion.parameters import POLISH_BOX, Layout
 from surrogate.inversion.peaks import Ridge
@@ -46,6 +48,9 @@ def assert_is_the_cut(data):
     "data",
     [
         array("kp"),
+        array("k (nodal)"),
+        array(long_name="k (1/Å)"),
+        array("slit", units=r"$\AA^{-1}$"),
         array("kx", units="1 / angstrom").T,
         array("ky", unit="Å⁻¹")[::-1, ::-1],
         array("x", units="A^-1").expand_dims(hv=[21.2]),
@@ -53,7 +58,12 @@ def assert_is_the_cut(data):
 )
 def test_any_layout_of_a_data_array_gives_one_cut(data, tmp_path):
     assert_is_the_cut(prepare(data, lattice=4))
-    for error in (data / 7, (data / 7).T, (data / 7).squeeze().values):
+    for error in (
+        data / 7,
+        (data / 7).T,
+        (data / 7).roll(eV=7, roll_coords=True),
+        (data / 7).squeeze().values,
+    ):
         np.testing.assert_allclose(
             prepare(data, error=error, lattice=4).noise, COUNTS[:, ::-1] / 7, 0, 0.1
         )
@@ -95,6 +105,17 @@ def test_netcdf_holds_curves_errors_and_several_variables(tmp_path):
         (array("phi"), {"lattice": 4}, "an angle"),
         (array("theta_par"), {"lattice": 4}, "an angle"),
         (array("y", units="degree"), {"lattice": 4}, "an angle"),
+        *((array(n), {"lattice": 4}, "in the plane") for n in ("hv", "T (K)", "delay", "pixel")),
+        (array("kz", units="1/Å"), {"lattice": 4}, "in the plane"),
+        *((array(units=u), {"lattice": 4}, "convert it") for u in ("π/Å", "1e-2/Å", "Å")),
+        (array("k (1/nm)"), {"lattice": 4}, "convert it to 1/Å"),
+        (array("k in 1/nm"), {"lattice": 4}, "convert it to 1/Å"),
+        (array("k (pi/a)"), {"lattice": 4}, "so give --k-unit pi"),
+        (array(long_name="k (π/a)"), {"lattice": 4}, "so give --k-unit pi"),
+        (array(), {"lattice": "wide"}, "real numbers"),
+        (array(), {"lattice": [4, 4]}, "2 to 20 Å"),
+        (array(), {"lattice": 4, "error": array().assign_coords(k=K + 1)}, "different coordinates"),
+        (array(), {"lattice": 4, "error": array("kx")}, "errors run along"),
         (array(), {}, "either the lattice constant"),
         (array(), {"lattice": 4, "k_unit": "pi"}, "either the lattice constant"),
         (array(), {"lattice": 0.387}, "2 to 20 Å"),
@@ -132,6 +153,40 @@ def test_a_raw_cut_is_binned_with_its_widths_and_without_lopsided_bins():
     assert cut.blur == pytest.approx(np.var(energy[:4]))
     at_nodes = (cut.nodes[:, :1] ** 3).reshape(2, -1, 1).mean(axis=0)
     np.testing.assert_allclose(cut.intensity[cut.used], (5 + at_nodes + cut.energy)[cut.used])
+
+
+def test_a_curve_s_errors_go_by_their_coordinate():
+    (curve,) = as_curves(array()[0], None, array()[1, ::-1], None)
+    np.testing.assert_array_equal(curve.error, COUNTS[1])
+
+
+def test_a_cut_or_an_edc_given_again_counts_once():
+    mirrored = array().assign_coords(k=-K)
+    data, lines = [array(), array() + 1, array(), mirrored], ["G,X", "G,X", "G,(0,1)", "G,X"]
+    cuts = prepared(as_curves(data, None, None, None, lines), "e-ef", None, "eV", "3.87", None)
+    assert ["3 times, counts once" in cut.description for cut in cuts] == [True, False]
+    edcs = as_curves(ENERGY, COUNTS[[0, 0, 0]], None, [(1, 0), (0, -1), (0, 0)])
+    assert len(prepared(edcs, "hole", None, "eV", None, None)) == 2
+
+
+def test_symmetrised_peaks_count_once():
+    peaks = surrogate.read_peaks(FILES / "peaks.csv")
+    k = np.vstack([peaks.k, peaks.k, -peaks.k[:, ::-1], 2 - peaks.k])
+    many = surrogate.Peaks(k, np.tile(peaks.energy, 4), np.tile(peaks.error, 4))
+    *once, _ = _usable_rows(peaks, "eV")
+    *found, account = _usable_rows(many, "eV")
+    np.testing.assert_equal(found, once)
+    assert len(found[0]) == 16 and "48 more left out as copies" in account
+
+
+def test_text_that_is_no_utf8_is_saved(fit, tmp_path):
+    curves = [replace(fit.curves[0], description="p\udce9.csv")]
+    odd = replace(fit, curves=curves, unit=common_unit([], "\udcb5eV"))
+    odd.save(tmp_path / "a.json")
+    assert json.loads((tmp_path / "a.json").read_bytes())["curves"][0]["read"] == "p\udce9.csv"
+    odd.save_curves(tmp_path / "a.csv")
+    odd.save_curves(tmp_path / "a.nc")
+    odd.plot(tmp_path / "a.png")
 
 
 def test_each_curve_has_its_own_window():
@@ -202,6 +257,7 @@ def test_a_metal_is_a_poor_fit_with_a_place_and_a_true_chi2(cuts):
     mean = 10 + 900 * (peak + 0.1) / (1 + np.exp(energy / 0.012))
     fit = fit_cuts([mean.copy(data=np.random.default_rng(0).poisson(mean))])
     assert fit.verdict == "poor-fit" and " eV, at k = " in fit.reasons[0]
+    assert all(hint in fit.reasons[-1] for hint in ("--cut", "--lattice", "unit", "zeros"))
     assert fit.reduced_chi2 > 3 and "near 1" not in str(fit) and fit.to_dict()["band"] is None
 
 
@@ -258,7 +314,13 @@ def test_the_ridge_is_the_lowest_visible_maximum_with_its_derivatives():
 
 @pytest.mark.parametrize(
     ("header", "has_error"),
-    [("", True), ("kx (pi/a),ky (π/a),peak,sigma", True), ("k_x,k_y,E (meV),width_err", False)],
+    [
+        ("", True),
+        ("kx,ky,E (eV),dE (eV)", True),
+        ("kx,ky,E,ΔE", True),
+        ("kx (pi/a),ky (π/a),peak,sigma", True),
+        ("k_x,k_y,E (meV),width_err", False),
+    ],
 )
 def test_the_columns_of_peaks_are_found(tmp_path, header, has_error):
     (tmp_path / "a.csv").write_text(f"{header}\n0,1,5,2\n0,2,6,2\n\n3,4,7,2\n", "utf-8")
@@ -269,7 +331,13 @@ def test_the_columns_of_peaks_are_found(tmp_path, header, has_error):
 
 @pytest.mark.parametrize(
     ("header", "message"),
-    [("kx (1/Å),ky (1/Å),E,err", "in π/a"), ("kx,ky,E (eV),err (meV)", "eV and meV")],
+    [
+        ("kx (1/Å),ky (1/Å),E,err", "in π/a"),
+        ("kx,ky,E (eV),err (meV)", "eV and meV"),
+        ("kx,ky,E_eV,err_meV", "eV and meV"),
+        ("kx,ky,E,error (%)", "no standard deviation"),
+        ("kx,ky,energy,error (meV)", "states no unit"),
+    ],
 )
 def test_peaks_in_other_units_are_refused(tmp_path, header, message):
     (tmp_path / "a.csv").write_text(f"{header}\n0,1,5,2\n0,2,6,2\n", "utf-8")
