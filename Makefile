@@ -45,6 +45,8 @@ gpu-check: $(INSTALLED)
 bench: $(INSTALLED)
 	set -e; for name in solver accuracy scaling shipped zone intervals dkl inversion commands; do \
 		$(BIN)/python -m benchmarks.$$name; done
+	$(BIN)/python -m benchmarks.inversion_arpes --cuts 40 --dos 100 --edcs 20 --phonon 12 --controls 18
+	$(BIN)/python -m benchmarks.inversion_arpes --peaks 40 --first-seed 13000
 	$(BIN)/python -m benchmarks.surrogates --full
 	$(BIN)/python -m benchmarks.dkl --paper
 	$(BIN)/python -m benchmarks.scaling --large

@@ -42,7 +42,7 @@ def cases() -> Iterator[tuple]:
     yield "solve, η = 0.005", f"{SOLVE} --eta 0.005 -o r.h5", lambda: solve(eta=0.005)
     yield "solve, `--check`", f"{SOLVE} --check -o r.h5", lambda: solve(check=True)
     askew = "G,(0.5,0.13)"
-    yield "solve, 16 momenta off the mesh", f"{SOLVE} --path {askew} -o r.h5", lambda: solve(askew)
+    yield "solve, a path off the mesh", f"{SOLVE} --path {askew} -o r.h5", lambda: solve(askew)
     yield (
         "generate, 125 points, one process",
         "scba-generate --sample 125 -o small.h5",

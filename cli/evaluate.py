@@ -4,8 +4,6 @@ from pathlib import Path
 
 import click
 
-from scba.support.outputs import check_output
-
 from .common import Command, overwrite_option
 
 
@@ -34,6 +32,7 @@ def main(
     A MODEL is a file from surrogate-fit, or the name of a shipped one: paper, lorentzian, arpes.
     """
     import surrogate
+    from scba.support.outputs import check_output
     from surrogate.evaluation.result import REPORT, SCORES
 
     report = Path(output)

@@ -11,8 +11,6 @@ import click
 
 import scba
 from scba.hamiltonian import PARAMETERS
-from scba.support.outputs import format_bytes
-from scba.support.progress import format_seconds
 
 from .common import Command, Momentum, solver_changes, solver_options
 
@@ -66,6 +64,8 @@ def main(output: Path, band: bool, zone: bool, dry_run: bool, **options: Any) ->
     resume, on any number of ranks; a larger --sample or --sobol extends the store. Equal ends of
     a range fix a parameter. Energies are in units of t, and momenta in units of π.
     """
+    from scba.support.progress import format_seconds
+
     job = scba.current_job()
     _handle_stop_signals(job)
     try:
@@ -116,6 +116,9 @@ def _design(given: dict[str, Any]) -> "scba.Design":
 
 
 def _print_plan(plan: "scba.Plan", ranks: int) -> None:
+    from scba.support.outputs import format_bytes
+    from scba.support.progress import format_seconds
+
     shared = f", {format_seconds(plan.seconds / ranks)} on {ranks} ranks" if ranks > 1 else ""
     click.echo(f"Spectra: {plan.points:,}, of which {plan.done:,} are done")
     click.echo(f"Time: about {format_seconds(plan.seconds)} on one core{shared}")

@@ -6,8 +6,6 @@ from typing import Any
 import click
 
 import scba
-from scba.support.figures import check_figure, save_figure
-from scba.support.outputs import format_bytes
 
 from .common import Command, overwrite_option
 
@@ -69,6 +67,8 @@ def main(path: Path, plot: Path | None, pca: Path | None, overwrite: bool, **cho
 
     The exit status is 1 if a check fails.
     """
+    from scba.support.figures import check_figure, save_figure
+
     _check_choice(plot, **choice)
     store = scba.open_store(path)
     for output, other in ((plot, pca), (pca, plot)):
@@ -108,6 +108,7 @@ def _figure(store: "scba.Store", rows: Any, quantity: Any, over: Any, where: Any
 
 def _description(store: "scba.Store") -> dict[str, str]:
     from scba.store.survey import describe_store
+    from scba.support.outputs import format_bytes
 
     lines = {
         "Store": f"{store.path} ({format_bytes(store.path.stat().st_size)}, "

@@ -8,8 +8,6 @@ from typing import Any
 import click
 
 from scba.axes import SIGNS
-from scba.support.figures import PICTURE, check_figure
-from scba.support.outputs import check_output
 
 from .common import Command, Momentum, overwrite_option
 
@@ -96,7 +94,9 @@ def main(
     Repeat --k or --cut for each curve or cut. Give FILES, --window, --block and the column options
     either once for all or once for each.
     """
+    from scba.support.figures import PICTURE, check_figure
     from scba.support.lock import hold_output
+    from scba.support.outputs import check_output
     from surrogate.inversion.export import kind_of
     from surrogate.inversion.result import SAVED_RESULT
 

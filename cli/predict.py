@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from scba.support.figures import check_figure, save_figure
 from surrogate.models.catalogue import SHIPPED
 
 from .common import Command, Momentum, overwrite_option
@@ -111,6 +110,8 @@ def main(
     **view: Any,
 ) -> None:
     """Predict spectra at the given points. The solver's energies are in units of t."""
+    from scba.support.figures import check_figure, save_figure
+
     if (points is not None) + (grid is not None) + bool(at) != 1:
         raise click.UsageError("give the points with one of --points, --grid and --at")
     if k and path is not None:

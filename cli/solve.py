@@ -9,8 +9,6 @@ import click
 
 from scba.axes import SIGNS, UNITS
 from scba.hamiltonian import PARAMETERS
-from scba.support.figures import check_figure, save_figure
-from scba.support.outputs import check_output
 
 from .common import SOLVER_FIELDS, Command, Momentum, overwrite_option, solver_options
 
@@ -95,6 +93,8 @@ def main(**options: Any) -> None:
 
 def _check_outputs(options: dict[str, Any]) -> None:
     from scba.solution import export
+    from scba.support.figures import check_figure
+    from scba.support.outputs import check_output
 
     if options["cut_energy"] is not None and not options["cut"]:
         raise click.UsageError("--cut-energy needs --cut FILE")
@@ -148,6 +148,8 @@ def _write(solution: "Solution", k: Any, options: dict[str, Any]) -> None:
 
 def _save_plot(draw: Callable[..., Any], file: Path, overwrite: bool) -> None:
     from matplotlib.figure import Figure
+
+    from scba.support.figures import save_figure
 
     figure = Figure((5.6, 4.2), layout="constrained")
     draw(ax=figure.subplots())
