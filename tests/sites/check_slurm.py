@@ -40,7 +40,8 @@ class Site:
         self.home, self.store = home, home / "spectra.h5"
         (home / "scba").mkdir()
         (home / "scba" / ".venv").symlink_to(sys.prefix)
-        (home / "sitecustomize.py").write_text(HOOK)
+        (home / "hook").mkdir()  # with the home on the path, ~/scba would hide an editable install
+        (home / "hook" / "sitecustomize.py").write_text(HOOK)
         self.env = os.environ | {
             "HOME": str(home),
             "SCRATCH": str(home),
@@ -49,13 +50,15 @@ class Site:
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         }
-        if open_mpi:  # its commands alone, since /usr/bin also has a python
+        if open_mpi:  # its own files alone, as in a module: /usr also has a python and a libfabric
             (commands := home / "openmpi").mkdir()
             mpirun = Path(open_mpi, "bin", "mpirun.openmpi" if open_mpi == "/usr" else "mpirun")
             (commands / "mpirun").write_text(f'#!/bin/sh\nexec {mpirun} "$@"\n')
             (commands / "mpirun").chmod(0o755)
-            library = next(Path(open_mpi, "lib").glob("**/libmpi.so.40")).parent
-            load = f"export PATH={commands}:$PATH LD_LIBRARY_PATH={library}"
+            library = next(Path(open_mpi, "lib").glob("**/libmpi.so.40"))
+            (commands / library.name).symlink_to(library)
+            folder = commands if open_mpi == "/usr" else library.parent
+            load = f"export PATH={commands}:$PATH LD_LIBRARY_PATH={folder}"
             self.env["BASH_FUNC_module%%"] = f"() {{ {load}; }}"
 
     def run(self, line):
@@ -85,7 +88,7 @@ class Site:
         """Submit the manual's script, with a smaller sweep, on two ranks."""
         script, found = re.subn("--preset paper --grid 101", SWEEP, SCRIPT)
         (self.home / "job.sh").write_text(script)
-        hooked = f"PYTHONPATH={self.home}:$PYTHONPATH"
+        hooked = f"PYTHONPATH={self.home}/hook${{PYTHONPATH:+:$PYTHONPATH}}"
         status, job = self.run(f"{hooked} sbatch --parsable --ntasks=2 {options} job.sh")
         assert found and status == 0, job
         return job.strip()
