@@ -56,6 +56,9 @@ def test_the_examples_run(page, inputs, tmp_path):
     assert done.returncode == 0, done.stderr
     for shown in PRINTED.findall(page.read_text(encoding="utf-8")):
         assert shown in done.stdout
+    for _, code in examples(page):
+        for picture in re.findall(r'savefig\("(.+?)"', code):
+            assert (tmp_path / picture).exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
