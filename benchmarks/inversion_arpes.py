@@ -47,13 +47,13 @@ def cut_case(seed, solver_phonon=False):
 def curve_case(seed, edcs=0, solver_phonon=False):
     """Each effect is there or not at random, and t or J may be known."""
     rng = np.random.default_rng(seed)
-    envelope, shirley, foot, shift, tip, spikes, resolved = rng.random(7) < 0.6
+    envelope, shirley, foot, shift, tilt, tip, spikes, resolved = rng.random(8) < 0.6
     sample = simulated.draw_sample(rng, envelope, solver_phonon)
     energy = np.arange(-0.5, rng.uniform(0.9, 1.4), 0.01)
     k = rng.permutation(MOMENTA)[:edcs] + rng.uniform(-0.02, 0.02, (edcs, 2))
     curves = []
     for fine in sample.edcs(k) if edcs else sample.dos(tip * rng.random()):
-        basis = simulated.draw_scan(rng, shift, shirley).basis(fine[None], energy)
+        basis = simulated.draw_scan(rng, shift, shirley, tilt).basis(fine[None], energy)
         (amplitudes,) = simulated.draw_amplitudes(rng, basis, 10 ** rng.uniform(3.3, 4.5), foot)
         curves.append(rng.poisson(amplitudes @ basis[0]).astype(float))
         curves[-1][rng.choice(len(energy), 2)] += spikes * curves[-1].max() * rng.uniform(0.3, 2, 2)

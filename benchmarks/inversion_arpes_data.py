@@ -1,15 +1,15 @@
 """Simulated photoemission of an undoped cuprate. It shares only the solver with the fit.
 
 Spectra are solved at their true η with a finer step. The phonon ladder and the instrument are
-direct sums, the step is a cumulative sum, and the deeper band is a whole Gaussian. Energies are in
-eV on the binding axis, and momenta in units of π.
+direct sums, the step is a cumulative sum, the deeper band is a whole Gaussian, and tilts are
+straight lines. Energies are in eV on the binding axis, and momenta in units of π.
 """
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy import signal, stats
+from scipy import linalg, signal, stats
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 
@@ -19,7 +19,6 @@ MAIN = ("t", "tp", "tpp", "J")
 LATTICE = 3.87
 LINES = {"G,M": ((0, 0), (1, 1)), "S,X": ((0.5, 0.5), (1, 0))}
 _STEP = 0.002
-_PM = (1e-3, -1e-3)  # the steps in a scan's own effects
 _FINE = np.arange(-1.4, 2.6, _STEP)
 
 
@@ -57,9 +56,10 @@ class Sample:
         kernel = np.atleast_2d(_STEP * rungs @ stats.poisson.pmf(n, self.phonons))
         return signal.fftconvolve(np.nan_to_num(np.atleast_2d(spline(_FINE))), kernel, "same", 1)
 
-    def edcs(self, k):
-        energy, _, values = _solved(replace(self, phonons=0), tuple(map(tuple, k)))
-        return self.broadened(energy, values)
+    def edcs(self, k, shares=None):
+        """Return the EDCs at `k`, or the sums of them with `shares` (sums, momenta)."""
+        energy, _, values = _solved(replace(self, phonons=0, offset=0), tuple(map(tuple, k)))
+        return self.broadened(energy, values if shares is None else shares @ values)
 
     def dos(self, tip):
         """Return the DOS with a share `tip` of the form factor (cos kx − cos ky)²."""
@@ -75,20 +75,43 @@ _solved = lru_cache(64)(Sample.solved)
 
 @dataclass(frozen=True)
 class Scan:
-    """One curve's or cut's own effects. The deeper band lies `beyond` the window."""
+    """One curve's or cut's own effects.
+
+    A cut lies `aside` of its line, takes in a `slit` of this full width, and has a Gaussian of FWHM
+    `k_blur` along it. The deeper band lies `beyond` the window. A `matrix` element tilts the
+    spectrum, and the analyser's `transmission` all that is recorded; both are per eV.
+    """
 
     shift: float = 0.0
     k_shift: float = 0.0
     shirley: float = 0.0
     beyond: float = 0.3
     width: float = 0.2
+    aside: float = 0.0
+    slit: float = 0.0
+    k_blur: float = 0.0
+    matrix: float = 0.0
+    transmission: float = 0.0
+
+    def rows(self, sample, line, distance, brightness, nodes):
+        """Return a cut's EDCs. The blur favours the side on which the `brightness` is higher."""
+        deviates, weights = np.polynomial.hermite_e.hermegauss(nodes)
+        steps = deviates * self.k_blur / 2.355
+        weights = weights * np.exp(np.outer(np.gradient(np.log(brightness), distance), steps))
+        shares = linalg.block_diag(*weights / weights.sum(axis=1, keepdims=True))
+        along = np.add.outer(distance + self.k_shift, steps).ravel()
+        sides, parts = np.polynomial.legendre.leggauss(nodes // 2 + 1)
+        k = np.vstack([momenta(line, along, self.aside + side * self.slit / 2) for side in sides])
+        return sample.edcs(k, np.kron(parts / 2, shares))
 
     def basis(self, fine, energy):
         """Return the spectrum with its step, the foot and a constant: (momenta, 3, energies)."""
+        fine = fine * (1 + self.matrix * _FINE)
         fine = fine + self.shirley * cumulative_trapezoid(fine, dx=_STEP, initial=0)
         spectrum = CubicSpline(_FINE + self.shift, fine, axis=-1)(energy)
         foot = np.exp(-0.5 * ((energy - energy.max() - self.beyond) / self.width) ** 2)
-        return np.stack(np.broadcast_arrays(spectrum, foot / foot.max(), 1.0), axis=1)
+        parts = np.stack(np.broadcast_arrays(spectrum, foot / foot.max(), 1.0), axis=1)
+        return parts * (1 + self.transmission * energy)
 
 
 def draw_sample(rng, envelope=True, solver_phonon=False):
@@ -105,12 +128,14 @@ def draw_sample(rng, envelope=True, solver_phonon=False):
     return replace(sample, offset=rng.uniform(-0.05, 0.1) - energy[node[:600].argmax()])
 
 
-def draw_scan(rng, shift=True, shirley=True):
+def draw_scan(rng, shift=True, shirley=True, tilt=True):
     return Scan(
         rng.normal(0, 0.015) * shift,
         rng.normal(0, 0.01),
         rng.uniform(0.1, 0.6) * shirley,
         *rng.uniform([0.15, 0.15], [0.5, 0.3]),
+        *rng.uniform([-0.05, 0.01, 0], [0.05, 0.05, 0.05 * LATTICE / np.pi]),
+        *rng.uniform(-0.2, 0.2, 2) * tilt,
     )
 
 
@@ -122,9 +147,10 @@ def draw_amplitudes(rng, basis, counts, foot=True):
     return counts * waves * [spectrum, rng.uniform(0.1, 0.7) * foot, rng.uniform(0.01, 0.05)]
 
 
-def momenta(line, distance):
+def momenta(line, distance, aside=0.0):
     start, end = np.array(LINES[line], float)
-    return start + np.outer(distance, (end - start) / np.linalg.norm(end - start))
+    x, y = (end - start) / np.linalg.norm(end - start)
+    return start + np.outer(distance, [x, y]) + aside * np.array([-y, x])
 
 
 def peak_positions(sample, k):
@@ -145,21 +171,23 @@ class Pair:
     scans: tuple
     energy: np.ndarray
     distances: tuple
-    amplitudes: tuple = ()
+    amplitudes: tuple
+    nodes: int = 5  # of the sum along the cut
 
     @classmethod
-    def draw(cls, rng, solver_phonon=False):
+    def draw(cls, rng, solver_phonon=False, counts=1000):
         sample, scans = draw_sample(rng, True, solver_phonon), (draw_scan(rng), draw_scan(rng))
         nodal = np.linspace(*rng.uniform([0.15, 1.0], [0.25, 1.1]), 21)
         boundary = np.linspace(*rng.uniform([-0.03, 0.67], [0.03, 0.73]), 17)
-        pair = cls(sample, scans, np.linspace(-0.5, 1, 151), (nodal, boundary))
-        return replace(pair, amplitudes=[draw_amplitudes(rng, b, 1000) for b in pair.bases()])
+        even = np.ones((21, 3)), np.ones((17, 3))
+        pair = cls(sample, scans, np.linspace(-0.5, 1, 151), (nodal, boundary), even)
+        return replace(pair, amplitudes=[draw_amplitudes(rng, b, counts) for b in pair.bases()])
 
     def bases(self):
-        parts = zip(LINES, self.scans, self.distances, strict=True)
+        parts = zip(LINES, self.scans, self.distances, self.amplitudes, strict=True)
         return [
-            scan.basis(self.sample.edcs(momenta(line, distance + scan.k_shift)), self.energy)
-            for line, scan, distance in parts
+            scan.basis(scan.rows(self.sample, line, distance, a[:, 0], self.nodes), self.energy)
+            for line, scan, distance, a in parts
         ]
 
     def means(self):
@@ -172,21 +200,21 @@ class Pair:
         Only the zero of the energy is known: the two cuts' own shifts take the offset's place.
         """
         steps = dict.fromkeys([*MAIN, "mode"], 2e-4) | {"eta": 1e-3, "phonons": 0.02}
+        pair, (first, second) = replace(self, nodes=3), self.scans  # three do for derivatives
 
-        def changed(item, name, step):
+        def changed(item, name, step=2e-3):
             return replace(item, **{name: getattr(item, name) + step})
 
-        varied = [
-            [replace(self, sample=changed(self.sample, name, s)) for s in (step, -step)]
-            for name, step in steps.items()
-        ]
+        varied = [replace(pair, sample=changed(self.sample, *step)) for step in steps.items()]
         for name in vars(Scan()):
-            first, second = self.scans
-            varied.append([replace(self, scans=(changed(first, name, s), second)) for s in _PM])
-            varied.append([replace(self, scans=(first, changed(second, name, s))) for s in _PM])
-        slopes = np.stack([np.vstack(a.means()) - np.vstack(b.means()) for a, b in varied], axis=2)
-        root = np.sqrt(np.vstack(self.means()))[..., None]
-        linear = np.linalg.qr(np.vstack(self.bases()).mT / root)[0]
+            varied.append(replace(pair, scans=(changed(first, name), second)))
+            varied.append(replace(pair, scans=(first, changed(second, name))))
+        mean = np.vstack(pair.means())
+        slopes = np.stack([np.vstack(each.means()) - mean for each in varied], axis=2)
+        root = np.sqrt(mean)[..., None]
+        linear = np.linalg.qr(np.vstack(pair.bases()).mT / root)[0]
         slopes = slopes / root - linear @ (linear.mT @ (slopes / root))
-        variances = np.diag(np.linalg.inv((slopes.mT @ slopes).sum(axis=0)))
-        return (2 * 2e-4 * np.sqrt(variances[:4])).tolist()
+        # On a mirror line `aside` and `slit` do the same, so their plain inverse may not exist.
+        main, rest = np.split(np.vstack(slopes), [len(MAIN)], axis=1)
+        main = main - rest @ np.linalg.lstsq(rest, main)[0]
+        return (2e-4 * np.sqrt(np.diag(np.linalg.inv(main.T @ main)))).tolist()

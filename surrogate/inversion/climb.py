@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -102,7 +103,8 @@ def _settle(forward: Forward, x: Array, spikes: bool) -> tuple[Forward, Minima]:
     """Descend from `x`, estimate the noise from the best fit, and descend again with that."""
     gain = 0.03 if forward.limits.layout.optional else 0.01
     costly = forward.source.error <= ACCURATE and forward.source.box is POLISH_BOX
-    minima = descend(forward, x, 12, gain, costly=costly).sorted()
+    run = partial(descend, gain=gain, costly=costly, race=forward.limits.layout.cuts)
+    minima = run(forward, x, 12).sorted()
     share, curves = free_count(forward) / len(forward.curves), []
     for curve, fit in zip(forward.curves, forward.fits(minima.x[0]), strict=True):
         curve = with_estimated_noise(curve, fit, share)
@@ -110,7 +112,7 @@ def _settle(forward: Forward, x: Array, spikes: bool) -> tuple[Forward, Minima]:
             curve = with_estimated_noise(without_spikes(curve, fit), fit, share)
         curves.append(curve)
     forward = forward.on(curves)
-    return forward, descend(forward, minima.x, 6, gain, costly=costly).sorted()
+    return forward, run(forward, minima.x, 6).sorted()
 
 
 def _hopeless(forward: Forward, minima: Minima) -> bool:

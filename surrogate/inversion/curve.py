@@ -129,15 +129,6 @@ class Data:
         """The distance from the deep end of the data, over their span."""
         return 0.5 - self.sign * self.from_centre / self.span
 
-    @property
-    def nodes(self) -> Array:
-        """The momenta to solve at. A cut's rows are each the mean of two, Gauss's rule."""
-        assert self.k is not None
-        if self.line is None:
-            return self.k
-        step = np.outer(self.line.spread, self.line.direction)
-        return np.vstack([self.k - step, self.k + step])
-
     def smoothed(self, points: float) -> Array:
         """Return the intensity under a Gaussian along the energy, bridged where it is left out."""
         rows = zip(np.atleast_2d(self.intensity), np.atleast_2d(self.used), strict=True)

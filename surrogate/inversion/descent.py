@@ -18,6 +18,8 @@ _STRIDE_COST = 0.02  # in χ², of a step as long as the trust region: no drift 
 _SMALLEST_RADIUS = 1e-3
 # Above this χ² for each point, a costly step must remove a share of the excess.
 _POOR, _SHARE_OF_EXCESS = 3.0, 0.2
+# A start is given up if it trails the best by this much χ², and by this many of its own gains.
+_LAG, _LAG_IN_GAINS = 100.0, 30.0
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,12 @@ def descend(
     gain: float,
     pinned: Mask | None = None,
     costly: bool = False,
+    race: bool = False,
 ) -> Minima:
     """Descend from each start until a step would lower χ² by less than `gain`.
 
     Entries that are `pinned` keep their values, in the data's unit. If steps are `costly`, a fit
-    that will stay poor is not refined.
+    that will stay poor is not refined. In a `race`, neither is one that trails far behind.
     """
     limits = problem.limits.inside(problem.source.box)
     best = measure(problem, limits.clip(starts))
@@ -99,6 +102,8 @@ def descend(
         least = gain * misfit
         if costly:
             least = np.maximum(least, _SHARE_OF_EXCESS * (best.chi2 - _POOR * problem.points))
+        if race:
+            least = np.maximum(least, (best.chi2 - best.chi2.min() - _LAG) / _LAG_IN_GAINS)
         go = (expected > (least * radius)[moving]) & (radius[moving] > _SMALLEST_RADIUS)
         moving, expected = moving[go], expected[go]
         if not moving.size:

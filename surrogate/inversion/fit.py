@@ -15,16 +15,17 @@ from .curve import Data
 from .descent import Minima, with_priors
 from .fitted import FittedCurve, FittedCut
 from .forward import Forward, Panel
-from .intervals import Z95
-from .judgement import judge, source_error
+from .intervals import Z95, assess
+from .judgement import PROBE, judge, source_error
 from .labels import common_unit
 from .limits import Limits, Ranges, build_limits, named_options, with_resolution
 from .noise import redundancy
-from .parameters import EFFECTS, Array, Layout, T
+from .parameters import CUT_EFFECTS, EFFECTS, RATIOS, Array, Layout, T
 from .report import conclude
 from .result import Inversion
 from .sources import Solver, Source
 from .stages import Stages
+from .stencil import moved
 
 
 def invert(
@@ -112,7 +113,7 @@ def _limits(
         raise InputError(f"effects must be 'all' or 'none'; got {effects!r}")
     cuts, dos = curves[0].line is not None, curves[0].k is None
     optional = named_options(fix, bounds, priors) | (set(EFFECTS) if effects == "all" else set())
-    optional -= {name for name, applies in (("k_shift", cuts), ("tip", dos)) if not applies}
+    optional -= (set() if cuts else CUT_EFFECTS) | (set() if dos else {"tip"})
     names_slope = any(name.lower().startswith("slope") for name in (*fix, *bounds))
     if cuts and "shirley" in optional and not names_slope:
         fix = fix | {"slope": 0}  # one for each momentum would undo the step's common ratio
@@ -132,8 +133,8 @@ def _report(
     reduced_chi2 = float(minima.chi2[0]) / freedom
     scale = max(reduced_chi2, 1) * max(map(redundancy, curves, fits))
     errors = source_error(forward, solver.cross_check(), x) if polished else [0 * y for y in fits]
-    probe = sources.probe(ladder, x) if limits.layout.optional and not faults else None
     whole = with_priors(forward.measure(minima.x, amplitudes=True), limits)
+    probe = _probe(ladder, whole, limits, scale) if limits.layout.optional and not faults else None
     judgement = judge(forward, whole, scale, errors, probe)
     parts = zip(curves, forward.panels(x[None]), errors, strict=True)
     fitted = [
@@ -148,6 +149,18 @@ def _report(
         reduced_chi2=reduced_chi2, noise_estimated=estimated, polished=polished,
         particle=solver.particle, axis=axis, unit=unit,
     )  # fmt: skip
+
+
+def _probe(ladder: list[Source], minima: Minima, limits: Limits, scale: float) -> Source:
+    """Return the source for checking the intervals.
+
+    Those of cuts are narrow enough for the shipped model, whose error hardly changes across them.
+    """
+    x = minima.x[0]
+    if not limits.layout.cuts:
+        return sources.probe(ladder, x)
+    deviation = np.sqrt(assess(minima[:1], limits, scale, 0 * x).covariance.diagonal()[RATIOS])
+    return sources.probe(ladder, x, PROBE * deviation, sources.SHIPPED_ERROR)
 
 
 def _fitted_curve(curve: Data, panel: Panel, covariance: Array, error: Array) -> FittedCurve:
@@ -170,14 +183,14 @@ def _fitted_curve(curve: Data, panel: Panel, covariance: Array, error: Array) ->
 def _fitted_cut(cut: Data, panel: Panel, layout: Layout, x: Array, i: int) -> FittedCut:
     assert cut.line is not None and cut.k is not None
     line = cut.line
-    shift, k_shift = (float(layout.take(x[None], kind, i)[0]) for kind in ("shift", "k_shift"))
+    shift, *steps = (layout.take(x[None], kind, i) for kind in ("shift", "k_shift", "k_offset"))
     return FittedCut(
         description=cut.description,
         path=line.label,
         distance=line.coordinate,
         distance_unit=line.unit,
-        k=cut.k + k_shift * line.direction,
-        shift=shift * float(x[T]),
+        k=moved(cut.k, line, *steps),
+        shift=float(shift[0] * x[T]),
         energy=cut.energy,
         intensity=np.where(cut.used, cut.intensity, np.nan),
         noise=np.where(cut.used, cut.noise, np.nan),

@@ -2,7 +2,7 @@
 
 With ω = ±(E − offset − shift)/t the hole's energy in units of t, and B the broadened spectrum,
 
-    y(E) = intensity · [B(ω) + shirley · ∫B dω] / t
+    y(E) = intensity · exp[tilt · (E − centre)] · [B(ω) + shirley · ∫B dω] / t
            + background + slope · (E − centre) + foot · exp(−foot_slope · d − foot_bend · d²),
 
 where d runs from 0 at the deep end of the data to 1 at the other. The four amplitudes are solved
@@ -11,6 +11,7 @@ for at every evaluation, so a descent moves only in the other entries (variable 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from .limits import Limits
 from .parameters import AMPLITUDES, OFFSET, Array, Mask, T
 from .quadratic import damped_inverse, diagonal_size, minimise, times
 from .sources import Source
+from .stencil import Stencil, stencil
 
 _VALUES_AT_ONCE = 150_000  # of the spectra, so that the work stays near the processor's cache
 
@@ -97,47 +99,51 @@ class Forward:
             part = result[start : start + batch]
             for panel, curve in zip(self.panels(part.x), self.curves, strict=True):
                 _add(part, panel, curve, amplitudes and curve.line is None)
+        # On a mirror line JᵀWJ has no curvature in k_offset, and a step would overshoot. The second
+        # derivative by it is twice the first by the variance, which is the next entry.
+        (offsets,) = np.nonzero(np.equal(self._layout.kinds, "k_offset"))
+        result.curvature[:, offsets, offsets] += (-2 * result.gradient[:, offsets + 1]).clip(0)
         return result
 
     def panels(self, x: Array, *, slopes: bool = True) -> Iterator[Panel]:
         """Yield the model of each curve or cut."""
-        values, k = x[:, list(self._layout.terms.values())], self._momenta(x)
+        values = x[:, list(self._layout.terms.values())]
+        stencils = [
+            None if curve.k is None else stencil(curve, self._layout, x, i)
+            for i, curve in enumerate(self.curves)
+        ]
+        nodes = [each.nodes for each in stencils if each]
+        k = np.hstack(nodes) if nodes else None
         spectra = (
             self.source.with_slopes(values, k)
             if slopes
             else self.source.spectra(values, k)[:, None]
         )
-        ends = np.cumsum([len(each) for each in self._nodes()])
+        ends = np.cumsum([each.shape[1] for each in nodes])
         parts = [spectra] if k is None else np.split(spectra, ends[:-1], axis=2)
-        for i, part in enumerate(parts):
-            yield self._panel(x, i, part, slopes)
+        for i, (part, pooled) in enumerate(zip(parts, stencils, strict=True)):
+            yield self._panel(x, i, *self._mixed(x, part, pooled), slopes)
 
-    def _nodes(self) -> list[Array]:
-        return [curve.nodes for curve in self.curves if curve.k is not None]
-
-    def _momenta(self, x: Array) -> Array | None:
-        parts = []
-        for i, nodes in enumerate(self._nodes()):
-            line, shift = self.curves[i].line, self._layout.take(x, "k_shift", i)
-            parts.append(nodes + shift[:, None, None] * (line.direction if line else 0))
-        return np.hstack(parts) if parts else None
-
-    def _mixed(self, x: Array, i: int, spectra: Array) -> tuple[Array, dict[str, Array]]:
-        """Return the panel's own spectra (N, rows, K, ·), and the derivatives that this adds."""
-        if line := self.curves[i].line:
-            before, after = np.split(spectra, 2, axis=2)
-            by_k = (after[:, :1] - before[:, :1]) / (2 * line.spread[:, None])
-            return (before + after) / 2, {"k_shift": by_k}
+    def _mixed(
+        self, x: Array, spectra: Array, pooled: Stencil | None
+    ) -> tuple[Array, dict[str, Array]]:
+        """Return a panel's own spectra (N, rows, K, ·), and the derivatives that this adds."""
+        if pooled:
+            at_nodes = spectra.reshape(len(x), -1, *pooled.weights.shape[1:], spectra.shape[-1])
+            pool = partial(np.einsum, "nsk,nrskw->nrkw")
+            by = {kind: pool(weights, at_nodes[:, :1]) for kind, weights in pooled.by.items()}
+            return pool(pooled.weights, at_nodes), by
         if self._layout.find("tip") is None:
             return spectra, {}
         plain, by_tip = spectra[:, :, :1], np.diff(spectra, axis=2)
         tip = self._layout.take(x, "tip")[:, None, None, None]
         return plain + tip * by_tip, {"tip": by_tip[:, :1]}
 
-    def _shapes(self, x: Array, i: int, spectra: Array, slopes: bool) -> tuple[Array, Array, dict]:
+    def _shapes(
+        self, x: Array, i: int, spectra: Array, added: dict[str, Array], slopes: bool
+    ) -> tuple[Array, Array, dict]:
         """Return the spectrum with its step at unit intensity, the step, and the derivatives."""
         curve, layout, broadener = self.curves[i], self._layout, self._broadener
-        spectra, added = self._mixed(x, i, spectra)
         own = {p: d for kind, d in added.items() if slopes and (p := layout.find(kind, i))}
         kernel = broadener.kernel(layout, x, curve.blur)
         terms, by_widths = kernel.factor.shape[1], kernel.by if slopes else {}
@@ -162,20 +168,27 @@ class Forward:
             values[:, :-1] += shirley * rows[..., :1].real * ramp
 
         t = t[..., None]
-        values, by_shirley = values.swapaxes(0, 1) / t, by_shirley / t
+        gain = self._tilt(x, "tilt", i)
+        values, by_shirley = values.swapaxes(0, 1) * gain / t, by_shirley * gain / t
         if not slopes:
             return values[0], shirley[:, 0] * by_shirley, {}
         by = dict(zip([*layout.terms.values(), *own, *by_widths], values[1:-1], strict=True))
         by[T] = by[T] - (values[0] + from_offset[:, None] * values[-1]) / t
         by[OFFSET] = -curve.sign * values[-1] / t
         added = {"shirley": by_shirley, "shift": -curve.sign * values[-1]}
+        added["tilt"] = curve.from_centre * values[0]
         by |= {p: d for kind, d in added.items() if (p := layout.find(kind, i))}
         return values[0], shirley[:, 0] * by_shirley, by
 
-    def _panel(self, x: Array, i: int, spectra: Array, slopes: bool) -> Panel:
+    def _tilt(self, x: Array, kind: str, i: int) -> Array:
+        return np.exp(self._layout.take(x, kind, i)[:, None, None] * self.curves[i].from_centre)
+
+    def _panel(
+        self, x: Array, i: int, spectra: Array, added: dict[str, Array], slopes: bool
+    ) -> Panel:
         curve, layout = self.curves[i], self._layout
-        shape, step, by = self._shapes(x, i, spectra, slopes)
-        columns = [shape, np.ones(1), curve.from_centre]
+        shape, step, by = self._shapes(x, i, spectra, added, slopes)
+        columns = [shape, self._tilt(x, "tilt_background", i), curve.from_centre]
         if place := layout.find("foot_slope", i):
             d = curve.depth
             columns.append(np.exp(-x[:, [place]] * d - x[:, [place + 1]] * d**2)[:, None])
@@ -186,6 +199,8 @@ class Forward:
         if place and slopes:
             foot = amplitudes[..., -1:] * columns[-1]
             by |= {place: -d * foot, place + 1: -(d**2) * foot}
+        if slopes and (place := layout.find("tilt_background", i)):
+            by[place] = amplitudes[..., 1:2] * columns[1] * curve.from_centre
         stacked = np.stack(list(by.values()), axis=2) if by else basis[:, :, :0]
         return Panel(basis, amplitudes, free, stacked, step, list(by), linear)
 

@@ -14,7 +14,7 @@ from .parameters import Array, T
 from .sources import Source
 from .verdict import Alternative
 
-_PROBE = 4.0  # deviations
+PROBE = 4.0  # deviations
 _MOST_WIDENING = 2.0
 
 
@@ -73,7 +73,7 @@ def _widening(
     scale: float,
     places: dict[str, int],
 ) -> dict[str, float]:
-    """Hold each of `places` `_PROBE` deviations to either side, and fit the others again.
+    """Hold each of `places` `PROBE` deviations to either side, and fit the others again.
 
     Return how much wider each deviation must be for χ² to rise as it should.
     """
@@ -81,7 +81,7 @@ def _widening(
     names, starts, pinned = [], [x], [np.zeros(len(x), bool)]
     for name, place in places.items():
         estimate = found.estimates[name]
-        for reach in (-_PROBE, _PROBE):
+        for reach in (-PROBE, PROBE):
             along = found.covariance @ found.slopes[place] / estimate.deviation
             start = limits.clip((x + reach * along)[None])[0]
             start[place] = estimate.value + reach * estimate.deviation
@@ -95,5 +95,5 @@ def _widening(
     # With its own error at `x` added to the data, the cheap source is nearly exact nearby.
     cheap = problem.using(probe).shifted(source_error(problem, probe, x))
     chi2 = descend(cheap, np.array(starts), 12, 0.2, np.array(pinned)).chi2
-    factors = _PROBE / np.sqrt(np.maximum((chi2[1:] - chi2[0]) / scale, 1))
+    factors = PROBE / np.sqrt(np.maximum((chi2[1:] - chi2[0]) / scale, 1))
     return {name: float(factors[np.equal(names, name)].max()) for name in names}

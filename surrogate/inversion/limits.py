@@ -26,11 +26,12 @@ from .parameters import (
 
 # The data's energy range may be this many t wide, unless the user limits t.
 SPAN_OVER_T = (0.5, 60.0)
+_MOST_TILT = 4.0  # in the log of the intensity, from one end of the data to the other
 Ranges = Mapping[str, tuple[float, float]]
 
 
 class Prior(NamedTuple):
-    """A Gaussian on one entry: in the data's unit if `in_unit`, and on the root of a square."""
+    """A Gaussian on one entry: on its product with t if `in_unit`, and on the root of a square."""
 
     place: int
     in_unit: bool
@@ -105,7 +106,7 @@ class Limits:
                 value, slope[:, place], slope[:, T] = value * x[:, T], x[:, T], value
             elif ENTRIES[self.layout.kinds[place]].squared:
                 value = np.sqrt(value)
-                slope[:, place] = 0.5 / np.maximum(value, deviation / 10)
+                slope[:, place] = 0.5 / np.maximum(value, deviation / 2)
             residuals[:, n] = (mean - value) / deviation
             slope /= deviation
         return residuals, slopes
@@ -158,6 +159,7 @@ def build_limits(
     direct = np.array([layout.column("low"), layout.column("high")], float)
     if layout.cuts:  # held at zero from one side, many feet would add up to a bias
         direct[0, np.equal(layout.kinds, "foot")] = -math.inf
+    direct[:, layout.column("power") < 0] = np.array([[-1], [1]]) * _MOST_TILT / span
     limits = Limits(layout, direct, np.repeat([[-math.inf], [math.inf]], len(layout), axis=1))
 
     requests = [(name, _pair(name, (value, value))) for name, value in fix.items()]
@@ -167,11 +169,14 @@ def build_limits(
                 f"{name} must be fixed at a finite number, or bounded from a lower to a higher "
                 f"one; got {_range(low, high)}"
             )
-        limits = limits.narrowed(*_places(name, layout), _as_stored(name, np.array([low, high])))
+        wanted = _as_stored(name, layout, np.array([low, high]))
+        limits = limits.narrowed(*_places(name, layout), wanted)
         if limits.empty:
-            raise InputError(f"{name} cannot be {_range(low, high)}: {_allowed(name, layout)}")
+            raise InputError(
+                f"{name} cannot be {_range(low, high)}: {_allowed(name, layout, span)}"
+            )
 
-    for place in np.flatnonzero(layout.column("squared")):
+    for place in np.flatnonzero(layout.column("power") == 2):
         low, high = limits.direct[:, place]
         if low > span**2:
             raise InputError(
@@ -191,12 +196,14 @@ _ALLOWED = (
 )
 
 
-def _allowed(name: str, layout: Layout) -> str:
+def _allowed(name: str, layout: Layout, span: float) -> str:
     place = _places(name, layout)[0][0]
     entry = ENTRIES[layout.kinds[place]]
+    if entry.power < 0:
+        return f"it must agree with the other values given, and lie within ±{_MOST_TILT / span:g}"
     if place <= BROADENING or entry.high == math.inf:
         return _ALLOWED
-    whole = _range(entry.low, entry.high) + " t" * entry.over_t
+    whole = _range(entry.low, entry.high ** (0.5 if entry.squared else 1)) + " t" * entry.over_t
     return f"it must agree with the other values given, and lie from {whole}"
 
 
@@ -230,10 +237,11 @@ def _places(name: str, layout: Layout) -> tuple[list[int], bool]:
     raise InputError(f"unknown parameter {name!r} for these data; choose from {choices}")
 
 
-def _as_stored(name: str, values: Array) -> Array:
+def _as_stored(name: str, layout: Layout, values: Array) -> Array:
     if name.lower() == "eta":
         return 2 * (values - BASE_ETA)
-    return values * abs(values) if name.lower() in ("resolution", "envelope") else values
+    is_squared = layout.column("squared")[_places(name, layout)[0][0]]
+    return values * abs(values) if is_squared else values
 
 
 def _priors(limits: Limits, given: Ranges) -> tuple[Prior, ...]:
@@ -250,7 +258,7 @@ def _priors(limits: Limits, given: Ranges) -> tuple[Prior, ...]:
             raise InputError(f"{name} is solved for directly, so it takes a bound but no prior")
         if limits.fixed[places].all():
             raise InputError(f"{name} is fixed, so it cannot have a prior too")
-        wanted = _as_stored(name, mean + 3 * deviation * np.array([-1, 1]))
+        wanted = _as_stored(name, layout, mean + 3 * deviation * np.array([-1, 1]))
         narrowed = limits.narrowed(places, in_unit, wanted)
         if narrowed.empty or narrowed.inside(POLISH_BOX).empty:
             raise InputError(
@@ -262,7 +270,7 @@ def _priors(limits: Limits, given: Ranges) -> tuple[Prior, ...]:
     taken = {prior.place for prior in priors}
     for place, kind in enumerate(layout.kinds):
         if (usual := ENTRIES[kind].prior) and place not in taken and not limits.fixed[place]:
-            priors.append(Prior(place, False, *usual))
+            priors.append(Prior(place, ENTRIES[kind].power < 0, *usual))
     return tuple(priors)
 
 

@@ -38,6 +38,7 @@ def photoemission(
     foot: float = 0.0,
     foot_slope: float = 10.0,
     foot_bend: float = 20.0,
+    tilt: float = 0.0,
     *,
     axis: str,
     k: Any = None,
@@ -47,8 +48,8 @@ def photoemission(
     """Return what an instrument records at each `energy`, by the model that `invert` fits.
 
     The parameters have the names and the units of `Inversion.parameters`; a curve's ``shift`` adds
-    to the `offset`. The slope and the foot refer to the range of `energy`. Each call with a new
-    Hamiltonian solves it on the 128 mesh.
+    to the `offset`. The slope, the tilt and the foot refer to the range of `energy`. Each call with
+    a new Hamiltonian solves it on the 128 mesh.
 
     Parameters
     ----------
@@ -71,7 +72,7 @@ def photoemission(
     if tip and k is not None:
         raise InputError("a tip weights the DOS, so it cannot be given with k")
 
-    layout = Layout(1, {"envelope", "shirley", "foot", *further, *["tip"] * bool(tip)})
+    layout = Layout(1, {"envelope", "shirley", "foot", "tilt", *further, *["tip"] * bool(tip)})
     x = _vector(layout, given)
     terms.valid(list(layout.terms), x[None, list(layout.terms.values())])
     particle = particle or ("holon" if axis == "hole" else "electron")

@@ -36,8 +36,12 @@ EFFECTS = {
     "shirley": ("shirley",),
     "foot": ("foot", "foot_slope", "foot_bend"),
     "shift": ("shift",),
+    "tilt": ("tilt", "tilt_background"),
     "k_shift": ("k_shift",),
+    "k_offset": ("k_offset", "k_spread"),
+    "k_resolution": ("k_resolution",),
 }
+CUT_EFFECTS = {"k_shift", "k_offset", "k_resolution"}
 
 # The range of (t′, t″, J)/t. The search keeps to the shipped model's; the polish may leave it,
 # so that a minimum near its edge is not cut off.
@@ -56,8 +60,11 @@ class Entry:
         The longest step of a descent, in units of t to the `power`. Further, the curve is another.
     over_t
         Whether it is an energy that is stored over t.
+    squared
+        Whether it is a width that is stored as its square.
     prior
-        The mean and the deviation that hold it, unless the user gives others.
+        The mean and the deviation that hold it, unless the user gives others. If it is per energy,
+        they hold its product with t.
     """
 
     low: float = -inf
@@ -65,12 +72,9 @@ class Entry:
     stride: float = 0.15
     power: int = 0
     over_t: bool = False
+    squared: bool = False
     start: float = 0.0
     prior: tuple[float, float] | None = None
-
-    @property
-    def squared(self) -> bool:
-        return self.power == 2
 
 
 _SHARED = {
@@ -78,7 +82,7 @@ _SHARED = {
     **{n: Entry(low, high, over_t=True) for n, low, high in zip(PAPERS, *POLISH_BOX, strict=True)},
     "broadening": Entry(0, MAX_BROADENING, 0.45, over_t=True),
     "offset": Entry(stride=0.8, power=1),
-    "resolution": Entry(0, stride=0.3, power=2),
+    "resolution": Entry(0, stride=0.3, power=2, squared=True),
     "Jp": Entry(-0.5, 0.5, 0.04, over_t=True),
     "Jpp": Entry(-0.5, 0.5, 0.04, over_t=True),
     "Jc": Entry(-0.5, 1.4, over_t=True),
@@ -87,13 +91,19 @@ _SHARED = {
     "three_site": Entry(*PARAMETERS["three_site"].valid, 0.5),
     "phonon_coupling": Entry(0, 2, 0.1, over_t=True),
     "phonon_energy": Entry(MIN_PHONON_ENERGY, 2, 0.05, over_t=True),
-    "envelope": Entry(0, stride=0.4, power=2),
+    "envelope": Entry(0, stride=0.4, power=2, squared=True),
     "skew": Entry(0, 2, 0.5, start=0.3),
     "tip": Entry(0, 1, 0.6),
 }
 _OWN = {
     "shift": Entry(over_t=True, prior=(0, 0.06)),
     "k_shift": Entry(-0.25, 0.25, 0.04, prior=(0, 0.02)),
+    "k_offset": Entry(-0.25, 0.25, 0.03, prior=(0, 0.03)),
+    "k_spread": Entry(0, 0.1**2, 0.05**2, squared=True),
+    "k_resolution": Entry(0, 0.15**2, 0.08**2, squared=True),
+    "tilt": Entry(stride=0.1, power=-1, prior=(0, 0.1)),
+    # A cut's background tilts with the analyser's transmission, but not with a matrix element.
+    "tilt_background": Entry(stride=0.1, power=-1, prior=(0, 0.1)),
     "shirley": Entry(0, 5, 0.6, start=0.1),
     # Without a foot its shape is arbitrary, which these wide priors prevent.
     "foot_slope": Entry(1, 100, 12, start=10, prior=(10, 20)),
@@ -125,6 +135,7 @@ class Layout:
     def places(self) -> dict[tuple[str, int | None], int]:
         """The place of each kind of entry, for its panel or for ``None``."""
         used = {*_ALWAYS, *(kind for name in self.optional for kind in EFFECTS.get(name, [name]))}
+        used -= set() if self.cuts else {"tilt_background"}  # a curve has its slope
         keys: list[tuple[str, int | None]] = [(kind, None) for kind in _SHARED if kind in used]
         keys += [(kind, i) for i in range(self.panels) for kind in _OWN if kind in used]
         return {key: place for place, key in enumerate(keys)}

@@ -14,6 +14,8 @@ from .limits import Limits
 from .parameters import EFFECTS, OFFSET, Array, T
 from .result import Inversion
 
+_SUFFIXES = {-1: "/t", 0: "", 1: "*t"}  # by the power of t on a parameter that a prior holds
+
 
 def conclude(
     judgement: Judgement,
@@ -44,7 +46,7 @@ def conclude(
             for name, ends in found.ranges.items()
         },
         priors={
-            layout.names[place] + "/t" * bool(layout.over_t[place] and not in_unit): [mean, spread]
+            layout.names[place] + _SUFFIXES[in_unit - int(layout.over_t[place])]: [mean, spread]
             for place, in_unit, mean, spread in limits.priors
         },
         band=None if faults else band,

@@ -12,7 +12,7 @@ from scba.support.outputs import atomic_output, json_kind
 from . import export
 from .band import FittedBand
 from .fitted import Estimate, Fitted, FittedCurve, FittedCut, FittedPeaks
-from .parameters import AMPLITUDES, MAIN
+from .parameters import AMPLITUDES, CUT_EFFECTS, MAIN
 from .verdict import Alternative
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ SAVED_RESULT = json_kind("a saved fit", "format", "verdict", "parameters", "rati
 _STRONG_CORRELATION = 0.9
 _NAMED_SPIKES = 10
 _CLEAR_MISFIT = 1.5  # in reduced χ²
-_NO_ENERGIES = ("Zc", "ising", "three_site", "skew", "tip", "k_shift", "shirley", "foot_")
+_NO_ENERGIES = ("Zc", "ising", "three_site", "skew", "tip", "k_", "shirley", "foot_")
 
 
 @dataclass(frozen=True)
@@ -148,14 +148,17 @@ class Inversion:
 
     def _table(self) -> list[str]:
         groups: dict[str, list[str]] = {}
+        width = max(16, 1 + max(map(len, self.parameters)))
         for name, estimate in self.parameters.items():
             heading = f"{f'value [95% interval], {self.unit}':46}over t"
             if name.startswith(_NO_ENERGIES):
-                heading = "pure numbers" + "; k_shift in π/a" * ("k_shift" in self.effects)
+                heading = "pure numbers" + "; momenta in π/a" * bool(CUT_EFFECTS & {*self.effects})
+            elif name.startswith("tilt"):
+                heading = f"per {self.unit}"
             elif name.startswith(AMPLITUDES):
                 heading = "in the intensity's unit"
-            line = f"{name:16}{estimate!s:45} {self.ratios.get(f'{name}/t', '')}".rstrip()
-            groups.setdefault(heading, [f"{'':16}{heading}"]).append(line)
+            line = f"{name:{width}}{estimate!s:45} {self.ratios.get(f'{name}/t', '')}".rstrip()
+            groups.setdefault(heading, [f"{'':{width}}{heading}"]).append(line)
         return [line for group in groups.values() for line in group]
 
     def _assumptions(self) -> list[str]:

@@ -22,7 +22,7 @@ from .limits import Limits
 from .parameters import BASE_ETA, POLISH_BOX, RATIOS, SEARCH_BOX, Array
 
 WINDOW = (-8.0, 10.0)
-ACCURATE = 5e-3
+ACCURATE, SHIPPED_ERROR = 5e-3, 1e-2
 _REMEMBERED, _BATCH = 64, 16
 
 
@@ -162,13 +162,13 @@ class Solver:
         return self.source(96, refine=1.3)
 
 
-def probe(ladder: Sequence[Source], x: Array) -> Source:
-    """Return the cheapest source that is accurate, and reaches well beyond the vector `x`."""
+def probe(ladder: Sequence[Source], x: Array, margin: Any = 0.1, error: float = ACCURATE) -> Source:
+    """Return the cheapest source within `error` that reaches `margin` beyond the ratios of `x`."""
     ratios = x[RATIOS]
     for source in ladder:
         if (
-            source.error <= ACCURATE
-            and (abs(np.clip(ratios, *source.box) - source.box) > 0.1).all()
+            source.error <= error
+            and (abs(np.clip(ratios, *source.box) - source.box) > margin).all()
         ):
             return source
     return ladder[-1]
@@ -220,7 +220,7 @@ def shipped_electron(dos: bool, tip: bool) -> Source:
             return weights[: 1 + tip] @ model.predict(ratios, k=zone, **view)
         return model.predict(ratios, k=k, **view).astype(np.float64)
 
-    return Source(solve, omega, eta, SEARCH_BOX, error=2e-2 if dos else 1e-2, step=1e-3)
+    return Source(solve, omega, eta, SEARCH_BOX, error=2e-2 if dos else SHIPPED_ERROR, step=1e-3)
 
 
 def _nearly_holon() -> Source:

@@ -22,6 +22,7 @@ from surrogate.inversion.limits import build_limits
 from surrogate.inversion.parameters import POLISH_BOX, Layout
 from surrogate.inversion.peaks import Ridge
 from surrogate.inversion.sources import Source
+from surrogate.inversion.stencil import stencil
 
 FILES = Path(__file__).parent / "files"
 TRUTH = {"t": 0.35, "tp": -0.12, "tpp": 0.08, "J": 0.14}
@@ -151,7 +152,11 @@ def test_a_raw_cut_is_binned_with_its_widths_and_without_lopsided_bins():
     cut = prepare(surrogate.Cut(energy, k, values), "G,X", k_unit="pi")
     assert cut.intensity.shape == (39, 250) and np.count_nonzero(~cut.used) == 100
     assert cut.blur == pytest.approx(np.var(energy[:4]))
-    at_nodes = (cut.nodes[:, :1] ** 3).reshape(2, -1, 1).mean(axis=0)
+    at_nodes = (
+        (stencil(cut, Layout(1), np.zeros((1, 10)), 0).nodes[0, :, :1] ** 3)
+        .reshape(2, -1, 1)
+        .mean(axis=0)
+    )
     np.testing.assert_allclose(cut.intensity[cut.used], (5 + at_nodes + cut.energy)[cut.used])
 
 
@@ -216,13 +221,33 @@ def test_two_cuts_with_every_effect_give_their_parameters(fit):
     assert fit.verdict == "ok", fit.reasons
     for name, value in (TRUTH | {"envelope": 2.3548 * 0.12, "skew": 1 / 3}).items():
         assert abs(fit.parameters[name].value - value) < 3 * fit.parameters[name].deviation
-    assert max(fit.parameters[name].deviation for name in TRUTH) < 0.004
+    assert max(fit.parameters[name].deviation for name in TRUTH) < 0.01
     assert "1 spike left out, at -0.1 eV (k = 0.323)" in str(fit)
+
+
+def test_offset_blurred_and_tilted_cuts_give_their_parameters():
+    energy, distance = np.linspace(-1, 0.5, 101), np.linspace(0, 0.7, 12)
+    sample = TRUTH | {"offset": -1, "resolution": 0.03, "envelope": 0.28, "skew": 0.33}
+    deviates = np.linspace(-3, 3, 7)
+    weights, data = np.exp(-(deviates**2) / 2), []
+    for (x, y), start in (((1, 1), 0.25), ((1, -1), 0)):
+        along = np.add.outer(start + distance, deviates * 0.06 / 2.355).reshape(-1, 1)
+        k = 0.5 * (y < 0) + (along * [x, y] + 0.05 * np.array([-y, x])) / 2**0.5
+        edcs = surrogate.photoemission(energy, **sample, axis="e-ef", k=k).reshape(12, 7, -1)
+        mean = (2000 * weights @ edcs + 200) * (1 - 0.2 * energy)
+        data.append(surrogate.Cut(energy, start + distance, mean, mean**0.5))
+    fit = surrogate.invert(data, axis="e-ef", cut=["G,M", "S,X"], k_unit="pi", resolution=0.03)
+    assert fit.verdict == "ok", fit.reasons
+    for name, value in (TRUTH | {"tilt1": -0.2, "k_resolution1": 0.06}).items():
+        assert abs(fit.parameters[name].value - value) < 0.5 * fit.parameters[name].deviation
+    offset, spread = (fit.parameters[name].value for name in ("k_offset1", "k_spread1"))
+    assert np.hypot(offset, spread) == pytest.approx(0.05, abs=0.005)
+    assert fit.priors["tilt1*t"] == [0, 0.1] and "per eV" in str(fit)
 
 
 def test_the_band_is_reported_with_its_uncertainty(fit):
     width = scba.solve(**TRUTH, unit="eV", k_mesh=64).bandwidth
-    assert abs(fit.band.width.value - width) < 3 * fit.band.width.deviation < 0.01
+    assert abs(fit.band.width.value - width) < 3 * fit.band.width.deviation < 0.025
     node = fit.curves[1].intensity[0]
     peak = fit.curves[1].energy[node[:100].argmax()] - fit.curves[1].shift
     assert fit.band.top.value == pytest.approx(peak, abs=0.05)

@@ -20,7 +20,7 @@ from surrogate.inversion.forward import Forward
 from surrogate.inversion.judgement import judge
 from surrogate.inversion.limits import build_limits, named_options
 from surrogate.inversion.noise import misfit, redundancy, with_estimated_noise, worst_place
-from surrogate.inversion.parameters import EFFECTS, POLISH_BOX, Layout
+from surrogate.inversion.parameters import CUT_EFFECTS, EFFECTS, POLISH_BOX, Layout
 from surrogate.inversion.rungs import find_rungs
 from surrogate.inversion.sources import Source
 from surrogate.inversion.spikes import without_spikes
@@ -28,71 +28,90 @@ from surrogate.inversion.spikes import without_spikes
 FILES = Path(__file__).parent / "files"
 TRUTH = {"t": 0.35, "tp": -0.12, "tpp": 0.08, "J": 0.14}
 ENERGY, DISTANCE = np.linspace(-0.6, 1, 161), np.linspace(0.2, 0.9, 5)
-OMEGA = np.linspace(-8, 10, 901)
+OMEGA, ENDS = np.linspace(-8, 10, 901), np.array([[0.0, 0], [1, 0]])
 VALUES = {"t": 0.4, "tp": -0.2, "tpp": 0.1, "J": 0.4, "broadening": 0.02, "offset": 0.4}
 VALUES |= {"resolution": 0.02**2, "envelope": 0.25**2, "skew": 0.3, "tip": 0.4, "shift": 0.05}
 VALUES |= {"k_shift": 0.02, "shirley": 0.3, "foot_slope": 8, "foot_bend": 15}
+VALUES |= {"tilt": 0.2, "tilt_background": -0.3}
+# A few momenta stand for a spread, which needs peaks that are broader than the band's change.
+SPREAD = {"k_offset": 0.03, "k_spread": 0.02**2, "k_resolution": 0.04**2, "resolution": 0.05**2}
 AMPLITUDES = {"intensity": 300, "background": 20, "slope": 1, "foot": 50}
 
 
 def two_peaks(ratios, k, omega, eta=0.05, sigma=0.0):
     tp, tpp, J = ratios
-    moving = voigt_profile(omega + 1 - tp - J * np.cos(np.pi * k)[:, None], sigma, eta)
+    band = J * (np.cos(np.pi * k[:, :1]) + np.cos(np.pi * k[:, 1:]) - 1)
+    moving = voigt_profile(omega + 1 - tp - band, sigma, eta)
     return 0.6 * moving + 0.4 * voigt_profile(omega - 0.5 - tpp, sigma, eta)
 
 
 def toy_source():
     def solve(values, k):
-        along = np.tile([0.0, 1], (len(values), 1)) if k is None else k[..., 0]
-        return np.array([two_peaks(*pair, OMEGA) for pair in zip(values, along, strict=True)])
+        k = [ENDS] * len(values) if k is None else k
+        return np.array([two_peaks(*pair, OMEGA) for pair in zip(values, k, strict=True)])
 
     return Source(solve, OMEGA, 0.05, POLISH_BOX, 0, step=1e-6)
+
+
+def pooled(v):
+    """Return the momenta of a cut along G,X under both Gaussians, and each row's shares of them."""
+    if "k_offset" not in v:
+        return np.outer(DISTANCE + v["k_shift"], [1, 0]), np.eye(5)
+    deviates, weights = np.polynomial.hermite_e.hermegauss(4)
+    along = np.add.outer(DISTANCE + v["k_shift"], deviates * v["k_resolution"] ** 0.5 / 2.35482)
+    k = [(x, v["k_offset"] + y) for x in along.flat for y in deviates * v["k_spread"] ** 0.5]
+    return np.array(k), np.kron(np.eye(5), np.kron(weights, weights)) / weights.sum() ** 2
 
 
 def direct(v, is_cut):
     """Return the model with the ladder as a sum of Voigt profiles."""
     t, phonons, n = v["t"], v["skew"] ** -2, np.arange(45)
     mode = np.sqrt(v["envelope"] / phonons) / 2.35482 / t
-    k = DISTANCE + v["k_shift"] if is_cut else np.array([0.0, 1])
+    k, shares = pooled(v) if is_cut else (ENDS, [[1 - v["tip"], v["tip"]]])
     omega = (np.arange(-1.4, 1.001, 0.0025) - v["offset"]) / t - v["shift"]
     widths = 0.05 + v["broadening"] / 2, np.sqrt(v["resolution"]) / 2.35482 / t
     rungs = two_peaks(
         (v["tp"], v["tpp"], v["J"]), k, omega - (n - phonons)[:, None, None] * mode, *widths
     )
-    spectra = np.tensordot(stats.poisson.pmf(n, phonons), rungs, 1)
-    spectra = spectra if is_cut else [[1 - v["tip"], v["tip"]]] @ spectra
+    spectra = shares @ np.tensordot(stats.poisson.pmf(n, phonons), rungs, 1)
     spectra += v["shirley"] * cumulative_trapezoid(spectra, omega, initial=0)
     d = (1 - ENERGY) / 1.6
     foot = 50 * np.exp(-v["foot_slope"] * d - v["foot_bend"] * d**2)
-    return 300 * spectra[:, 320::4] / t + 20 + (ENERGY - 0.2) + foot
+    gain, base = np.exp(np.outer([v["tilt"], v["tilt_background"] * is_cut], ENERGY - 0.2))
+    return 300 * gain * spectra[:, 320::4] / t + 20 * base + (ENERGY - 0.2) + foot
 
 
-def toy(is_cut, data, fix=AMPLITUDES, rungs=True, priors=None):
-    layout = Layout(1, EFFECTS.keys() - {"tip" if is_cut else "k_shift"}, is_cut)
+def toy(is_cut, data, fix=AMPLITUDES, rungs=True, priors=None, values=VALUES):
+    unused = {"tip"} | CUT_EFFECTS - values.keys() if is_cut else CUT_EFFECTS
+    layout = Layout(1, EFFECTS.keys() - unused, is_cut)
     if is_cut:
         cut = Cut(ENERGY, DISTANCE, data, 1.0, "G,X")
         curve = prepare_cut(cut, "binding", None, "eV", (1, "π/a"))
     else:
         curve = prepare(Curve(ENERGY, data[0], 1.0), "binding", None, "eV")
-    x = np.array([(VALUES | AMPLITUDES)[name] for name in layout.names], float)
+    x = np.array([(values | AMPLITUDES)[name] for name in layout.names], float)
     return Forward(toy_source(), [curve], build_limits(1.6, layout, fix, {}, priors), rungs), x
 
 
-@pytest.mark.parametrize("is_cut", [False, True])
-def test_every_effect_and_its_derivative_match_direct_sums(is_cut):
+@pytest.mark.parametrize(
+    ("is_cut", "v"), [(False, VALUES), (True, VALUES), (True, VALUES | SPREAD)]
+)
+def test_every_effect_and_its_derivative_match_direct_sums(is_cut, v):
     def close(found, expected, share):
-        """The step starts from further down in the fit, which adds a constant."""
-        assert np.ptp(found - expected, axis=1).max() < share * np.ptp(expected)
+        """The step starts from further down in the fit, which adds a constant under the tilt."""
+        excess = (found - expected) / np.exp(VALUES["tilt"] * (ENERGY - 0.2))
+        assert np.ptp(excess, axis=1).max() < share * np.ptp(expected)
 
-    expected = direct(VALUES, is_cut)
-    forward, x = toy(is_cut, expected)
+    expected = direct(v, is_cut)
+    forward, x = toy(is_cut, expected, values=v)
     (panel,) = forward.panels(x[None])
     close(panel.values[0], expected, 5e-4)
     assert abs(panel.values[0] - expected).max() < 5e-3 * expected.max()
     assert sorted(panel.places + panel.linear) == list(range(len(x)))
     for place, found in zip(panel.places, panel.slopes[0].swapaxes(0, 1), strict=True):
         name = forward.limits.layout.names[place]
-        close(found, (direct(VALUES | {name: x[place] + 1e-7}, is_cut) - expected) / 1e-7, 0.02)
+        slope = (direct(v | {name: x[place] + 1e-7}, is_cut) - expected) / 1e-7
+        close(found, slope, 0.02)
 
 
 def test_each_momentum_of_a_cut_has_its_own_amplitudes():
@@ -142,6 +161,8 @@ def test_a_prior_counts_as_one_point_in_the_users_own_terms(name, value):
         ({"fix": {"tip": 2}}, "from 0 to 1"),
         ({"fix": {"tip": 0.5}, "k": "S"}, "unknown parameter 'tip'"),
         ({"fix": {"k_shift": 0}}, "unknown parameter 'k_shift'"),
+        ({"fix": {"k_resolution": 0}}, "unknown parameter 'k_resolution'"),
+        ({"fix": {"tilt": 20}}, "lie within ±2.5"),
         ({"fix": {"envelope": 300}}, "envelope is wider than the data"),
         ({"fix": {"phonon_coupling": 0.1}}, "needs a phonon_energy"),
         ({"fix": {"Jp/t": 0.3, "J/t": 0.3}}, "Néel state is unstable"),
