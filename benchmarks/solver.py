@@ -100,8 +100,10 @@ def repeat_stage(stage, count, taps, lattice, points):
     for n in range(count):
         if stage == 0:
             if n % filters.BLOCK == 0:
-                filters.sum_history(taps, work, n, taps.last)
-            filters.sum_recent(taps, work, n % filters.BLOCK)
+                work.heard[:] = n  # as if G reached every site
+                filters.sum_history(taps, work, n, True)
+            filters.sum_recent(taps, work, n)
+            filters.listen(work, n)
         elif stage == 1:
             transform(to_sites, work.blocks, a, scratch)
             transform(to_points, a, work.blocks, scratch)
@@ -121,8 +123,11 @@ def stages(matmul: float) -> Iterator[tuple]:
         taps = MagnonModes(hamiltonian, whole, settings.q_mesh).filters(step, 3.0)
         products = 3 * sites * (taps.last - taps.first + 1)
         needs = {  # operations, and bytes that do not fit in the first-level cache
-            "magnon filters": (8 * products, 16 * products / filters.BLOCK + 3 * 16 * sites),
-            "transforms": (4 * 4 * side**3, 4 * 8 * sites + 12 * 8 * side**2),
+            "magnon filters": (
+                8 * products * 9 / 16,
+                16 * products / filters.BLOCK + 3 * 16 * sites,
+            ),
+            "transforms": (4 * 3 * side**3, 4 * 8 * sites + 4 * 4 * side**2),
             "multiplying by γ": (4 * 2 * 5 * sites, 4 * 3 * 8 * sites),
         }
         for stage, (label, (flops, size)) in enumerate(needs.items()):

@@ -4,8 +4,8 @@ The equations close on any shifted copy of the q mesh, so a momentum off the k m
 the copy that passes through it.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 NO_SHIFT = (0.0, 0.0)
 
 
-class Coset(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Coset:
     """The momenta numbered `which` are equivalent to 2π·steps/size + shift."""
 
     size: int

@@ -3,6 +3,8 @@
 Energies are in units of t and ascend; momenta are rows of (kx, ky) in units of π.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from scba.hamiltonian import Hamiltonian, gamma
@@ -147,6 +149,7 @@ def _exactly(solved: SelfEnergy, coset: Coset, k: Floats, omega: Floats) -> Fiel
     return values
 
 
+@lru_cache(maxsize=8)
 def _distinct_points(coset: Coset) -> tuple[Integers, Integers]:
     """The mesh's points that stand for the momenta, and which of them each momentum takes."""
     points = mesh(coset.size, coset.shift).point_index(*coset.steps.T)

@@ -50,6 +50,7 @@ class MagnonModes:
         if np.abs(over_gamma + v**2 + u**2)[counted].max() > 1e-9:  # else a transform is saved
             coefficients.append(over_gamma)
         self._coefficients = 16 * counted * np.array(coefficients)
+        self._pairs = self._coefficients.astype(np.float32).repeat(2, axis=1).view(np.complex64)
         self.flips = float(self._coefficients[0] @ share) / 16
         if self.gap:
             self._gap_coupling = share[0] * hamiltonian.vertex(hole.cos, _ORIGIN, hole.cos) ** 2
@@ -63,7 +64,7 @@ class MagnonModes:
         """Build the filters for an energy step, with the interpolation's poles at `depth`."""
         hole, momenta = self._hole, self._momenta
         lattice = momenta.lattice, momenta.field, _sources(hole, momenta)
-        return build(-self._omega / step, depth, self._coefficients, *lattice, hole.site_count)
+        return build(-self._omega / step, depth, self._pairs, *lattice, hole.site_count)
 
     def gap_mode(self, step: float, depth: float, eta: float, rest: Field) -> GapMode:
         """The mode at q = 0, with as many levels as it takes to be stable."""

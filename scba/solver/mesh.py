@@ -14,8 +14,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from .kernels.filters import GROUP
 from .kernels.simd import LANES, Floats, Integers, padded
-from .kernels.transforms import SOURCE, TARGET, TILE_ROWS, Lattice, Stencil, Transform
+from .kernels.transforms import SOURCE, TARGET, Lattice, Stencil, Transform
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,14 @@ class Axis:
         waves = np.cos(phase) + np.sin(phase)
         waves[-1] = (-1.0) ** np.arange(len(self.k))
         return waves
+
+    def to_sites(self, parity: int) -> Floats:
+        """The matrix from the momenta to the even (0) or the odd (1) sites."""
+        return self.waves[self.x % 2 == parity] * self.k_count * np.sqrt(2) / self.size
+
+    def to_points(self, parity: int) -> Floats:
+        """The matrix from those sites to the momenta."""
+        return (self.waves.T * self.x_count)[:, self.x % 2 == parity]
 
     @cached_property
     def hops(self) -> tuple[Integers, Floats]:
@@ -112,7 +121,7 @@ class Mesh:
             mixed, self._numbered(self._has_site[1]), self._numbered(self._has_site[0])
         )
         # One length for both sublattices, with room for a vector that runs past the last site.
-        self.field = padded(max(int(has.sum()) for has in self._has_site) + LANES)
+        self.field = padded(max(int(has.sum()) for has in self._has_site) + LANES, GROUP)
         i, j = np.nonzero(self._has_site[0])
         self.site_count = np.zeros(self.field)
         twice = np.where(self.triangular & (i != j), 2, 1)
@@ -146,27 +155,19 @@ class Mesh:
         """The transforms from points to pure sites, and back."""
         ax, ay = self.axes
         longest = max(len(ax.k), len(ay.k), (len(ax.x) + 1) // 2, (len(ay.x) + 1) // 2)
-        rows = padded(longest, TILE_ROWS)
-        mirrored = not ax.shift and self.size % 4 == 0
+        x, y = (not axis.shift and self.size % 4 == 0 for axis in self.axes)
         to_sites, to_points = (
-            Transform.blank(rows, self.triangular, side * mirrored) for side in (TARGET, SOURCE)
+            Transform.blank(longest, self.triangular, (side * x, side * y))
+            for side in (TARGET, SOURCE)
         )
         point_rows, site_rows = kept.sum(axis=1), self._has_site[0].sum(axis=1)
         for block in range(2):  # of the sites with even, and with odd, x and y
-            xs, ys = ax.x % 2 == block, ay.x % 2 == block
+            xs = ax.x % 2 == block
             points = block * self.block + np.cumsum(point_rows) - point_rows, point_rows
             sites = (np.cumsum(site_rows) - site_rows)[xs], site_rows[xs]
-            point_weights = self._weights(kept, ax.k_count, ay.k_count) * 2 / self.size**2
-            has_site = self._has_site[0][np.ix_(xs, ys)]
-            site_weights = self._weights(has_site, ax.x_count[xs], ay.x_count[ys])
-            to_sites.fill(block, points, sites, point_weights, ax.waves[xs], ay.waves[ys].T)
-            to_points.fill(block, sites, points, site_weights, ax.waves[xs].T, ay.waves[ys])
+            to_sites.fill(block, points, sites, [axis.to_sites(block) for axis in self.axes])
+            to_points.fill(block, sites, points, [axis.to_points(block) for axis in self.axes])
         return to_sites, to_points
-
-    def _weights(self, kept: NDArray[np.bool_], x_count: Floats, y_count: Floats) -> Floats:
-        # A triangle stands for itself plus its transpose, so its diagonal counts half.
-        halved = 1 - 0.5 * self.triangular * np.eye(*kept.shape)
-        return kept * halved * np.outer(x_count, y_count)
 
     def _stencil(self, target: int) -> Stencil:
         (x_to, x_weight), (y_to, y_weight) = (axis.hops for axis in self.axes)
@@ -182,8 +183,9 @@ class Mesh:
         first = np.minimum(first, (self.field - LANES - lengths)[:, None])
         regular = (neighbours == first[row] + place[:, None]) & np.isclose(weights, 0.25)
         (edge,) = np.nonzero(~regular.all(axis=1))
+        runs = np.column_stack([starts, first])[row] + place[:, None]
         return Stencil(
-            np.column_stack([starts, lengths, first]),
+            runs[place % LANES == 0].astype(np.uint64),
             np.column_stack([edge, neighbours[edge]]).astype(np.uint64),
             weights[edge].astype(np.float32),
         )

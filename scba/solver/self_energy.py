@@ -1,7 +1,6 @@
 """Σ(k, ω) on a mesh: the stretches of the march that give it, and what is read from them."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -161,11 +160,10 @@ class SelfEnergy:
             electron,
         )
 
-        stretch = Stretch(start, step, depth, energy, arrays["sigma"][:count])
         for name, function in self._marched.items():
-            function.append(replace(stretch, rows=arrays[name][:count]))
+            function.append(Stretch(start, step, depth, energy, arrays[name][:count]))
         if self.phonon:
-            self.phonon.keep(phonon, omega, stretch)
+            self.phonon.keep(phonon, omega, self.sigma.stretches[-1])
         (clean,) = (noise[known:count] <= (math.inf if limits.sharpest else self._clean)).nonzero()
         if len(clean):
             self._clean_to = max(energy, omega[known + clean[-1]] - (NODES // 2 - 1) * step)

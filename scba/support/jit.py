@@ -25,19 +25,34 @@ from llvmlite.binding import get_host_cpu_features
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+from numba.extending import register_jitable
 
 # All of LLVM's fast-math flags but those that assume there is no NaN or infinity.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy"}
 _SEAL_BYTES = 32
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, without the GIL, and keep the result between runs."""
-    compiled = numba.njit(function, fastmath=_FAST_MATH, error_model="numpy", nogil=True)
+    compiled = numba.njit(function, **_OPTIONS, nogil=True)
     if not function.__closure__:  # whose values are in no source file
         with suppress(OSError, RuntimeError):  # no source to read, or no home
             compiled._cache = _Cache(function)  # Numba has no public way to choose a cache
     return compiled
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile `function` only into the kernels that call it. It must not allocate an array.
+
+    It has no wrapper for Python, counts no references, and is not compiled anew for each literal.
+    """
+    return register_jitable(**_OPTIONS, _nrt=False, forceinline=False)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Like `inner`, but each call is replaced by the body, so that constant arguments fold."""
+    return register_jitable(**_OPTIONS, _nrt=False, forceinline=True)(function)
 
 
 class _Cache(NullCache):

@@ -9,9 +9,21 @@ import math
 
 import numpy as np
 
-from scba.support.jit import kernel
+from scba.support.jit import inner, kernel
 
-from .simd import LANES, Field, Floats, Integers, combine, load, pairs, store
+from .simd import (
+    LANES,
+    Field,
+    Floats,
+    Integers,
+    broadcast,
+    combine,
+    imags,
+    load,
+    pairs,
+    reals,
+    store,
+)
 
 NODES = 8
 
@@ -38,32 +50,33 @@ def weights(places: Floats, lowest: int, highest: int, depth: float) -> tuple[In
         if abs(x - round(x)) < 1e-9 and 0 <= round(x) < NODES:
             result[p, round(x)] = 1
             continue
-        poles = 1 + 0j
-        for other in range(1, NODES - 1):
-            poles *= complex(x - other, depth)
-        common = poles.conjugate() / (poles.real**2 + poles.imag**2)
+        poles, zeros = 1 + 0j, 1.0
         for other in range(NODES):
-            common *= x - other
+            zeros *= x - other
+            if 0 < other < NODES - 1:
+                poles *= complex(x - other, depth)
+        zeros /= poles.real**2 + poles.imag**2
         for j in range(NODES):
-            result[p, j] = scale[j] * common * (1 / (x - j))
+            turned, size = scale[j] * poles.conjugate(), zeros / (x - j)
+            result[p, j] = complex(turned.real * size, turned.imag * size)
     return firsts, result
 
 
-@kernel
+@inner
 def mix_rows(rows: Field, first: int, weight: Field, out: Field) -> None:
     """``out = Σ_j weight[j] · rows[first + j]``."""
     width = rows.shape[1]
-    low, high = 0, NODES
-    while weight[low] == 0:
-        low += 1
-    while weight[high - 1] == 0:
-        high -= 1
+    if weight[0] == 0 or weight[1] == 0:  # the place is a grid point
+        while weight[0] == 0:
+            first, weight = first + 1, weight[1:]
+        for p in range(0, width, LANES):
+            store(out, p, load(rows, first * width + p))
+        return
     for p in range(0, width, LANES):
         by_real = by_imag = pairs(0, 0)
-        for j in range(low, high):
-            value = load(rows, (first + j) * width + p)
-            by_real = by_real + value * pairs(weight[j].real, weight[j].real)
-            by_imag = by_imag + value * pairs(weight[j].imag, weight[j].imag)
+        for j in range(NODES):
+            value, share = load(rows, (first + j) * width + p), broadcast(weight, j)
+            by_real, by_imag = by_real + share * reals(value), by_imag + share * imags(value)
         store(out, p, combine(by_real, by_imag))
 
 
@@ -74,7 +87,7 @@ def resample_rows(rows: Field, firsts: Integers, shares: Field, out: Field) -> N
         mix_rows(rows, first, shares[n], out[n])
 
 
-@kernel
+@inner
 def mix_column(rows: Field, first: int, weight: Field, column: int) -> complex:
     """``Σ_j weight[j] · rows[first + j, column]``, spared the rounding of the weights' sum."""
     total = base = np.complex128(rows[first, column])

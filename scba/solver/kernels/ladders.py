@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scba.support.jit import kernel
+from scba.support.jit import inner
 
 from .interpolation import NODES, mix_rows
 from .simd import LANES, Field, Integers, load, pairs, reciprocal, store
@@ -38,7 +38,7 @@ class GapMode(NamedTuple):
     rest: Field  # (rows, points): Σ without this mode
 
 
-@kernel
+@inner
 def add_phonon(phonon: Phonon, n: int, row: Field) -> None:
     """Add Σ_ph to row `n` of Σ."""
     if len(phonon.firsts):
@@ -55,13 +55,13 @@ def add_phonon(phonon: Phonon, n: int, row: Field) -> None:
         store(row, p, load(row, p) + local)
 
 
-@kernel
+@inner
 def note_bath(phonon: Phonon, n: int, local: complex) -> None:
     """Record F at step `n`, given G_loc."""
     phonon.bath[len(phonon.bath) - len(phonon.sigma) + n] = 1 / local + phonon.sigma[n]
 
 
-@kernel
+@inner
 def add_gap_mode(
     mode: GapMode, sigma: Field, n: int, z: complex, bare: Field, earlier: Field, fraction: Field
 ) -> None:

@@ -9,15 +9,14 @@ where the filters F_a hold the magnons. `ladders` adds the phonon and the magnon
 
 from typing import NamedTuple
 
-import numpy as np
-
-from scba.support.jit import kernel
+from scba.support.jit import inner, kernel
 
 from .filters import (
     BLOCK,
     DIFFERENCE,
     WATCHED,
     Filters,
+    listen,
     roughness,
     sum_history,
     sum_recent,
@@ -74,39 +73,38 @@ def march(
     nothing, mixed, pure = zeros(field), zeros(field), zeros(field)
     half = points // 2
     smooth_since = WATCHED
-    each, every_other = np.int64(1), np.int64(2)  # not literals, for which Numba compiles again
     for n in range(rows + BLOCK):
         j = n % BLOCK
         if j == 0:
-            sum_history(filters, work, n, filters.last if known <= n < rows else 0)
+            sum_history(filters, work, n, known <= n < rows)
             for row in range(
                 max(n - (1 if limits.sharpest else BLOCK), limits.watch), min(n, rows)
             ):
-                noise[row] = roughness(filters, work, row + 1, each)
+                noise[row] = roughness(filters, work, row + 1, 1)
                 if not limits.sharpest:
-                    noise[row] += _phonon_noise(phonon, row + 1, each)
+                    noise[row] += _phonon_noise(phonon, row + 1, 1)
                 if not noise[row] <= limits.rough:
                     return row + 1, True
             if n >= rows:
                 break
             if limits.smooth > 0 and n >= WATCHED:
-                doubled = roughness(filters, work, n, every_other)
-                if not doubled + _phonon_noise(phonon, n, every_other) < limits.smooth:
+                doubled = roughness(filters, work, n, 2)
+                if not doubled + _phonon_noise(phonon, n, 2) < limits.smooth:
                     smooth_since = n
                 if n > known + BLOCK and n - smooth_since >= limits.patience:
                     return n, False
-        if n >= rows:
+        if not known - filters.last <= n < rows:
             continue
-        energy = start + n * step
+        energy, own = start + n * step, work.fields[j]
         if n >= known:
-            sum_recent(filters, work, j)
-            add_hop(to_mixed, work.sums[j, 0], work.sums[j, 1], mixed)
-            add_hop(to_pure, mixed, work.sums[j, 2], pure)
+            sum_recent(filters, work, n)
+            add_hop(to_mixed, own[0], own[1], mixed)
+            add_hop(to_pure, mixed, own[2], pure)
             to_row(to_points, pure, sigma[n], blocks, scratch)
             if len(electron.dressing):
                 add_hop(to_pure, mixed, nothing, pure)
                 to_row(to_points, pure, electron.dressing[n], blocks, scratch)
-                to_row(to_points, work.sums[j, 0], electron.incoherent[n], blocks, scratch)
+                to_row(to_points, own[0], electron.incoherent[n], blocks, scratch)
                 _dress(electron, n)
             if len(phonon.sigma):
                 add_phonon(phonon, n, sigma[n])
@@ -118,15 +116,16 @@ def march(
             g_q = reciprocal(z - load(bare, half + p) - load(sigma, n * points + half + p))
             store(blocks, p, g_p + g_q)
             store(blocks, half + p, g_p - g_q)
-        transform(to_sites, blocks, work.recent[j, 0], scratch)
+        transform(to_sites, blocks, own[0], scratch)
         if len(phonon.firsts) and n >= known:
-            note_bath(phonon, n, work.recent[j, 0, 0])
-        add_hop(to_mixed, work.recent[j, 0], nothing, work.recent[j, 1])
-        add_hop(to_pure, work.recent[j, 1], nothing, work.recent[j, 2])
+            note_bath(phonon, n, own[0, 0])
+        add_hop(to_mixed, own[0], nothing, own[1])
+        add_hop(to_pure, own[1], nothing, own[2])
+        listen(work, n)
     return rows, False
 
 
-@kernel
+@inner
 def _dress(electron: Electron, n: int) -> None:
     """Turn S₀ and γ(S₁ + γS₀), which hold a factor of 16, into S and T = 4γS₀ + 2S₁."""
     at = n * len(electron.gamma)
@@ -137,7 +136,7 @@ def _dress(electron: Electron, n: int) -> None:
         store(electron.dressing, at + p, t * pairs(1 / 8, 1 / 8))
 
 
-@kernel
+@inner
 def _phonon_noise(phonon: Phonon, end: int, stride: int) -> float:
     """The noise just before row `end` from F and Σ_ph, which can have poles where G is smooth."""
     of_sigma = of_bath = 0j

@@ -11,6 +11,7 @@ from .simd import (
     Floats,
     Integers,
     empty,
+    lane_sum,
     load,
     minimum,
     pairs,
@@ -49,8 +50,7 @@ def mean_green(
                 residue = pairs(coherent, 0) + times(load(t, p), load(t, p))
                 green = load(s, p) + times(residue, green)
             total = total + green * load(mesh_shares, p)
-        store(row, 0, total)
-        out[n] = row[:LANES].sum()
+        out[n] = lane_sum(total, row)
     return out
 
 

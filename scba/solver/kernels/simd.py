@@ -15,7 +15,7 @@ from numba import config, types
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
-from scba.support.jit import kernel
+from scba.support.jit import inlined, kernel
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
@@ -79,14 +79,14 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, kind: ir.Typ
     return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+def _shuffle(builder: Any, vector: Any, order: list[int], second: Any = None) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(vector, second or vector, mask)
 
 
-def _repeat(builder: Any, pair: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_PAIRS, ir.Undefined), pair, ir.IntType(32)(0))
-    return builder.bitcast(_shuffle(builder, first, [0] * LANES), _FLOATS)
+def _everywhere(builder: Any, value: Any, kind: Any = _FLOATS) -> Any:
+    first = builder.insert_element(ir.Constant(kind, ir.Undefined), value, ir.IntType(32)(0))
+    return builder.bitcast(_shuffle(builder, first, [0] * kind.count), _FLOATS)
 
 
 @intrinsic
@@ -94,6 +94,8 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     """Read a vector at a flat index of a contiguous array. Bounds are not checked."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # An empty instruction, which keeps LLVM from unrolling: these loops are too short for it.
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
         return builder.load(_address(context, builder, signature, args, _FLOATS), align=4)
 
     return _vector(array, types.intp), generate
@@ -116,9 +118,44 @@ def broadcast(typing: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args, ir.DoubleType())
-        return _repeat(builder, builder.load(address, align=4))
+        return _everywhere(builder, builder.load(address, align=4), _PAIRS)
 
     return _vector(array, types.intp), generate
+
+
+@intrinsic
+def spread(typing: Any, array: Any, index: Any) -> Any:
+    """Read one float32 into both halves of every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, signature, args, ir.FloatType()))
+        return _everywhere(builder, value)
+
+    return _vector(array, types.intp), generate
+
+
+@intrinsic
+def transpose(typing: Any, source: Any, start: Any, target: Any, to: Any, width: Any) -> Any:
+    """Copy a square of `LANES` rows, which lie `width` apart in both arrays, to its transpose."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def row(array: Any, first: Any, n: int) -> Any:
+            index = builder.add(first, builder.mul(args[4], args[4].type(n)))
+            return _address(context, builder, signature, (array, index), _PAIRS)
+
+        rows = [builder.load(row(args[0], args[1], n), align=4) for n in range(LANES)]
+        for bit in (1 << n for n in range(LANES.bit_length() - 1)):  # swap it in row and column
+            low = [LANES + j - bit if j & bit else j for j in range(LANES)]
+            orders = low, [j + bit for j in low]
+            rows = [
+                _shuffle(builder, rows[n & ~bit], orders[bool(n & bit)], rows[n | bit])
+                for n in range(LANES)
+            ]
+        for n in range(LANES):
+            builder.store(rows[n], row(args[2], args[3], n), align=4)
+        return context.get_dummy_value()
+
+    return types.none(source, types.intp, source, types.intp, types.intp), generate
 
 
 @intrinsic
@@ -162,6 +199,32 @@ swapped = _within_pairs(1, 0)
 
 
 @intrinsic
+def planes(typing: Any, a: Any, b: Any) -> Any:
+    """The real parts of two vectors, and their imaginary parts. Doing it twice undoes it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = [2 * (lane + side) for lane in range(LANES) for side in (0, LANES)]
+        parts = [_shuffle(builder, args[0], [j + n for j in order], args[1]) for n in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(_vector, 2)(_vector, _vector), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to fetch a flat index into the cache. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, whole = _address(context, builder, signature, args, ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, whole, whole, whole])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, whole(0), whole(3), whole(1)])  # to read, keep, as data
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), generate
+
+
+@intrinsic
 def minimum(typing: Any, a: Any, b: Any) -> Any:
     """The lesser of each two floats."""
 
@@ -169,6 +232,29 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *args), *args)
 
     return _vector(_vector, _vector), generate
+
+
+@intrinsic
+def spliced(typing: Any, a: Any, b: Any, count: Any) -> Any:
+    """The first `count` lanes of `a`, and the others of `b`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = ir.Constant(_FLOATS, [float(j // 2) for j in range(2 * LANES)])
+        bound = _everywhere(builder, builder.sitofp(args[2], ir.FloatType()))
+        return builder.select(builder.fcmp_ordered("<", lanes, bound), args[0], args[1])
+
+    return _vector(_vector, _vector, types.intp), generate
+
+
+@intrinsic
+def exceeds(typing: Any, a: Any, b: Any) -> Any:
+    """Whether any float of `a` is above that of `b`, or is NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered(">", *args), ir.IntType(2 * LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(_vector, _vector), generate
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -190,19 +276,29 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
-@kernel
+@inlined
 def combine(by_real: Any, by_imag: Any) -> Any:
     """Finish complex products a·b from the sums of ``a * reals(b)`` and ``a * imags(b)``."""
     return by_real + swapped(by_imag) * pairs(-1, 1)
 
 
-@kernel
+@inlined
 def times(a: Any, b: Any) -> Any:
     """The complex product."""
     return combine(a * reals(b), a * imags(b))
 
 
-@kernel
+@inlined
+def lane_sum(value: Any, spare: Field) -> complex:
+    """The sum of the lanes. It passes through the start of `spare`."""
+    store(spare, 0, value)
+    total = 0j
+    for lane in range(LANES):
+        total += spare[lane]
+    return total
+
+
+@inlined
 def reciprocal(z: Any) -> Any:
     square = z * z
     return z * pairs(1, -1) / (square + swapped(square))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scba.support.jit import kernel
+from scba.support.jit import inlined, inner, kernel
 
 from .simd import (
     LANES,
@@ -15,59 +15,66 @@ from .simd import (
     Integers,
     broadcast,
     load,
-    padded,
     pairs,
+    spliced,
+    spread,
     store,
     store_first,
+    transpose,
     zeros,
 )
 
 TILE_ROWS = 4
 SOURCE, TARGET = 1, -1
 Span = tuple[int, int, int]  # start, stop and step
+Place = tuple[int, int]  # the first row of a tile, and how far its rows lie apart
+Reals = NDArray[np.float32]
 Rows = tuple[Integers, Integers]  # where each packed row starts, and its length
 
 
 class Transform(NamedTuple):
-    """``target = left · (weight * source) · right`` for each of two blocks.
+    """``target = X · source · Yᵀ`` for each of two blocks.
 
-    Mirroring the sites about the middle of an axis changes the sign of every other wave. Where
-    `mirror` is not 0, the product with `left` uses that to halve its work.
+    Both products act on whole rows, with a transposition before each. Mirroring the sites about the
+    middle of an axis changes the sign of every other wave, which halves the work of its product.
     """
 
     source_rows: Integers  # (2, rows): where each packed row starts
     source_lengths: Integers  # (2, rows)
     target_rows: Integers
     target_lengths: Integers
-    weight: Field  # real numbers, each doubled into a (re, im) pair
-    left: Field
-    right: Field
-    triangular: bool
-    mirror: int  # SOURCE or TARGET, for the side that has the sites; or 0
+    shapes: Integers  # (2, 4): the rows and columns of the source, and those of the target
+    waves: Reals  # (2, 2, rows, rows + TILE_ROWS): Xᵀ and Yᵀ; for SOURCE, the even waves first
+    triangular: bool  # source and target are symmetric, and only their lower halves are kept
+    mirrors: tuple[int, int]  # for X and Y: SOURCE or TARGET, for the side with the sites; or 0
 
     @classmethod
-    def blank(cls, rows: int, triangular: bool, mirror: int) -> "Transform":
+    def blank(cls, rows: int, triangular: bool, mirrors: tuple[int, int]) -> "Transform":
         """Return a transform of zeros, for matrices of up to `rows` rows and columns."""
         a, b, c, d = np.zeros((4, 2, rows), np.int64)
-        height, width = rows + 2 * TILE_ROWS, padded(rows)  # a tile may run past the last row
-        weight, left, right = zeros(6 * height * width).reshape(3, 2, height, width)
-        return cls(a, b, c, d, weight, left, right, triangular, mirror)
+        waves = np.zeros((2, 2, rows, rows + TILE_ROWS), np.float32)
+        return cls(a, b, c, d, np.zeros((2, 4), np.int64), waves, triangular, mirrors)
 
-    def fill(self, block: int, source: Rows, target: Rows, *matrices: Floats) -> None:
-        """Set one block: where its rows lie, and its weight, left and right matrices."""
+    def fill(self, block: int, source: Rows, target: Rows, matrices: list[Floats]) -> None:
+        """Set one block: where its rows lie, and X and Y."""
         tables = self.source_rows, self.source_lengths, self.target_rows, self.target_lengths
         for table, values in zip(tables, (*source, *target), strict=True):
             table[block, : len(values)] = values
-        for stack, matrix in zip((self.weight, self.left, self.right), matrices, strict=True):
-            stack[block, : len(matrix), : matrix.shape[1]] = (1 + 1j) * matrix
+        for axis, matrix in enumerate(matrices):
+            # The odd waves vanish at k = π/2, and leaving that out can save a vector in each row.
+            terms = np.flatnonzero(np.abs(matrix).max(axis=0) > 1e-9)[-1] + 1
+            self.shapes[block, axis::2] = terms, len(matrix)
+            if self.mirrors[axis] == SOURCE:
+                matrix = np.vstack([matrix[::2], matrix[1::2]])
+            self.waves[block, axis, : matrix.shape[1], : len(matrix)] = matrix.T
 
 
 class Stencil(NamedTuple):
     """Multiplication by γ in real space: the mean of four neighbours."""
 
-    runs: Integers  # (rows, 6): start, length, and where the four runs of neighbours start
+    runs: Indices  # (vectors, 5): where a vector of sites starts, and those of its neighbours
     edges: Indices  # (edge sites, 5): the site and its four neighbours
-    edge_weights: NDArray[np.float32]  # (edge sites, 4)
+    edge_weights: Reals  # (edge sites, 4)
 
 
 class Lattice(NamedTuple):
@@ -79,26 +86,25 @@ class Lattice(NamedTuple):
     to_mixed: Stencil
 
 
-@kernel
+@inlined
 def _tile(
-    out: Field, a: Field, b: Field, row: int, apart: int, column: int, terms: Span, vectors: int
+    out: Field, to: Place, a: Reals, row: int, b: Field, column: int, terms: Span, vectors: int
 ) -> None:
-    """Four rows `apart` and up to three vectors of ``out = a · b``, all in registers."""
-    width = out.shape[1]
+    """Four rows and up to three vectors of ``aᵀ · b``, all in registers."""
     s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = s30 = s31 = s32 = pairs(0, 0)
-    at, down = row * width, apart * width
     for j in range(terms[0], terms[1], terms[2]):
-        a0, a1 = broadcast(a, at + j), broadcast(a, at + down + j)
-        a2, a3 = broadcast(a, at + 2 * down + j), broadcast(a, at + 3 * down + j)
-        v = load(b, j * width + column)
+        in_a, in_b = j * a.shape[1] + row, j * b.shape[1] + column
+        a0, a1 = spread(a, in_a), spread(a, in_a + 1)
+        a2, a3 = spread(a, in_a + 2), spread(a, in_a + 3)
+        v = load(b, in_b)
         s00, s10, s20, s30 = s00 + a0 * v, s10 + a1 * v, s20 + a2 * v, s30 + a3 * v
         if vectors > 1:
-            v = load(b, j * width + column + LANES)
+            v = load(b, in_b + LANES)
             s01, s11, s21, s31 = s01 + a0 * v, s11 + a1 * v, s21 + a2 * v, s31 + a3 * v
         if vectors > 2:
-            v = load(b, j * width + column + 2 * LANES)
+            v = load(b, in_b + 2 * LANES)
             s02, s12, s22, s32 = s02 + a0 * v, s12 + a1 * v, s22 + a2 * v, s32 + a3 * v
-    at += column
+    at, down = to[0] * out.shape[1] + column, to[1] * out.shape[1]
     for sums in ((s00, s01, s02), (s10, s11, s12), (s20, s21, s22), (s30, s31, s32)):
         store(out, at, sums[0])
         if vectors > 1:
@@ -108,111 +114,132 @@ def _tile(
         at += down
 
 
-@kernel
-def _product(
-    out: Field, a: Field, b: Field, rows: Span, columns: int, terms: Span, lower: bool
+@inlined
+def _four_rows(
+    out: Field, to: Place, a: Reals, row: int, b: Field, columns: int, terms: Span
 ) -> None:
-    """Some rows and terms of ``out = a · b``. One is real; `lower` says that `a` is triangular."""
-    for row in range(rows[0], rows[1], TILE_ROWS * rows[2]):
-        reach = terms[0], (min(terms[1], row + TILE_ROWS) if lower else terms[1]), terms[2]
-        column = np.int64(0)  # for a literal 0, Numba would compile each tile once more
-        while column < columns:
-            left = (columns - column + LANES - 1) // LANES
-            if left == 1:
-                _tile(out, a, b, row, rows[2], column, reach, 1)
-                column += LANES
-            elif left in (2, 4):
-                _tile(out, a, b, row, rows[2], column, reach, 2)
-                column += 2 * LANES
-            else:
-                _tile(out, a, b, row, rows[2], column, reach, 3)
-                column += 3 * LANES
+    """Cover `columns` with tiles."""
+    column = 0
+    while column < columns:
+        left = (columns - column + LANES - 1) // LANES
+        if left == 1:
+            _tile(out, to, a, row, b, column, terms, 1)
+            column += LANES
+        elif left == 2 or left == 4:
+            _tile(out, to, a, row, b, column, terms, 2)
+            column += 2 * LANES
+        else:
+            _tile(out, to, a, row, b, column, terms, 3)
+            column += 3 * LANES
 
 
-@kernel
-def _butterflies(array: Field, rows: int, sign: int) -> None:
+@inlined
+def _butterflies(array: Field, rows: int, columns: int, sign: int) -> None:
     """Turn each row a and its mirror image b into a + sign·b and b − sign·a."""
     width, factor = array.shape[1], pairs(sign, sign)
-    for row in range(rows // 2):
-        for column in range(0, width, LANES):
+    for column in range(0, columns, LANES):
+        for row in range(rows // 2):
             low, high = row * width + column, (rows - 1 - row) * width + column
             a, b = load(array, low), load(array, high)
             store(array, low, a + factor * b)
             store(array, high, b - factor * a)
 
 
-@kernel
-def _left_product(
-    out: Field, left: Field, half: Field, shape: tuple[int, int, int], mirror: int
+@inner
+def _product(
+    out: Field, a: Reals, b: Field, shape: tuple[int, int, int], mirror: int, lower: bool
 ) -> None:
-    """``out = left · half``, of the `shape` (rows, terms, columns). It may overwrite `half`."""
+    """``out = aᵀ · b``, or its `lower` half. `shape` is (rows, terms, columns). `b` is spoilt."""
     rows, terms, columns = shape
     if mirror == SOURCE:  # even rows take the sums of mirror images, and odd ones the differences
-        _butterflies(half, terms, mirror)
+        _butterflies(b, terms, columns, mirror)
     for part in range(2 if mirror else 1):
-        some_rows, some_terms = _all(rows), _all(terms)
+        first, end, _ = _half(rows, part) if mirror else (0, rows, 1)
+        to, apart, some_terms = first, 1, (part, terms, 2 if mirror else 1)
         if mirror == SOURCE:
-            some_rows, some_terms = (part, rows, 2), _half(terms, part)
-        elif mirror == TARGET:
-            some_rows, some_terms = _half(rows, part), (part, terms, 2)
-        _product(out, left, half, some_rows, columns, some_terms, np.bool_(False))
+            to, apart, some_terms = part, 2, _half(terms, part)
+        for row in range(first, end, TILE_ROWS):
+            longest = max(to + (TILE_ROWS - 1) * apart + 1, rows - to if mirror == TARGET else 0)
+            needed = min(longest, columns) if lower else columns
+            _four_rows(out, (to, apart), a, row, b, needed, some_terms)
+            to += TILE_ROWS * apart
     if mirror == TARGET:  # the even terms are the same for mirror images, and the odd ones opposite
-        _butterflies(out, rows, mirror)
+        _butterflies(out, rows, columns, mirror)
 
 
-@kernel
-def _all(count: int) -> Span:
-    return 0, count, 1
-
-
-@kernel
+@inlined
 def _half(count: int, part: int) -> Span:
     middle = (count + 1) // 2
     return (middle, count, 1) if part else (0, middle, 1)
 
 
+@inlined
+def _turn(out: Field, matrix: Field, rows: int, columns: int) -> None:
+    """``out = matrixᵀ``."""
+    width = out.shape[1]
+    for i in range(0, rows, LANES):
+        for j in range(0, columns, LANES):
+            transpose(matrix, i * width + j, out, j * width + i, width)
+
+
+@inlined
+def _symmetrise(square: Field, spare: Field, rows: int) -> None:
+    """Fill the upper half of `square` from the lower."""
+    width = square.shape[1]
+    for i in range(0, rows, LANES):
+        for j in range(0, i, LANES):
+            transpose(square, i * width + j, square, j * width + i, width)
+        transpose(square, i * width + i, spare, 0, width)
+        for n in range(LANES):
+            at = (i + n) * width + i
+            store(square, at, spliced(load(square, at), load(spare, n * width), n + 1))
+
+
 @kernel
 def scratch_for(plan: Transform) -> Field:
-    _, rows, width = plan.weight.shape
-    return zeros(3 * rows * width).reshape(3, rows, width)
+    width = -(-plan.source_rows.shape[1] // LANES) * LANES
+    height = width + 2 * TILE_ROWS  # a tile may run past the last row
+    return zeros(2 * height * width).reshape(2, height, width)
 
 
-@kernel
+@inner
 def transform(plan: Transform, source: Field, target: Field, scratch: Field) -> None:
     """Apply `plan`. `scratch` comes from `scratch_for`."""
-    square, half, full = scratch[0], scratch[1], scratch[2]
-    width = square.shape[1]
+    given, made, width = scratch[0], scratch[1], scratch.shape[2]
     for block in range(2):
-        lengths, new_lengths = plan.source_lengths[block], plan.target_lengths[block]
-        rows, new_rows = np.count_nonzero(lengths), np.count_nonzero(new_lengths)
-        columns, new_columns = lengths[rows - 1], new_lengths[new_rows - 1]
-        weight = plan.weight[block]
+        shape = plan.shapes[block]
+        rows, columns, new_rows, new_columns = shape[0], shape[1], shape[2], shape[3]
+        square = given if plan.triangular else made
         for i in range(rows):
             start = plan.source_rows[block, i]
-            for j in range(0, lengths[i], LANES):
-                store(square, i * width + j, load(source, start + j) * load(weight, i * width + j))
-        _product(
-            half,
-            square,
-            plan.right[block],
-            _all(rows),
-            new_columns,
-            _all(columns),
-            plan.triangular,
-        )
-        _left_product(full, plan.left[block], half, (new_rows, rows, new_columns), plan.mirror)
+            for j in range(0, plan.source_lengths[block, i], LANES):
+                store(square, i * width + j, load(source, start + j))
+        if plan.triangular:
+            _symmetrise(given, made, rows)
+        else:
+            _turn(given, made, rows, columns)
+        x, y = plan.waves[block, 0], plan.waves[block, 0 if plan.triangular else 1]
+        _product(made, y, given, (new_columns, columns, rows), plan.mirrors[1], False)
+        _turn(given, made, new_columns, rows)
+        _product(made, x, given, (new_rows, rows, new_columns), plan.mirrors[0], plan.triangular)
         for i in range(new_rows):
-            start = plan.target_rows[block, i]
-            if plan.triangular:
-                for j in range(i + 1):
-                    total = broadcast(full, i * width + j) + broadcast(full, j * width + i)
-                    store_first(target, start + j, total)
-            else:
-                for j in range(new_columns):
-                    store_first(target, start + j, broadcast(full, i * width + j))
+            start, length = plan.target_rows[block, i], plan.target_lengths[block, i]
+            _copy(target, start, made, i * width, length)
 
 
-@kernel
+@inlined
+def _copy(target: Field, to: int, source: Field, start: int, count: int) -> None:
+    """Copy exactly `count` numbers."""
+    if count < LANES:
+        for j in range(count):
+            store_first(target, to + j, broadcast(source, start + j))
+    else:
+        for j in range(0, count - LANES, LANES):
+            store(target, to + j, load(source, start + j))
+        store(target, to + count - LANES, load(source, start + count - LANES))
+
+
+@inner
 def to_row(plan: Transform, source: Field, row: Field, blocks: Field, scratch: Field) -> None:
     """Take a field on the pure sites to its values P and Q at the points."""
     transform(plan, source, blocks, scratch)
@@ -223,20 +250,17 @@ def to_row(plan: Transform, source: Field, row: Field, blocks: Field, scratch: F
         store(row, half + p, even - odd)
 
 
-@kernel
+@inner
 def add_hop(stencil: Stencil, source: Field, base: Field, target: Field) -> None:
     """``target = base + γ · source``, on the other sublattice from `source`."""
     runs, edges, weights = stencil
     quarter = pairs(0.25, 0.25)
-    for row in range(len(runs)):
-        start, a, b, c, d = runs[row, 0], runs[row, 2], runs[row, 3], runs[row, 4], runs[row, 5]
-        for j in range(0, runs[row, 1], LANES):
-            around = load(source, a + j) + load(source, b + j)
-            around = around + (load(source, c + j) + load(source, d + j))
-            store(target, start + j, load(base, start + j) + quarter * around)
+    for run in range(len(runs)):
+        around = load(source, runs[run, 1]) + load(source, runs[run, 2])
+        around = around + (load(source, runs[run, 3]) + load(source, runs[run, 4]))
+        store(target, runs[run, 0], load(base, runs[run, 0]) + quarter * around)
     for edge in range(len(edges)):
         total = broadcast(base, edges[edge, 0])
         for n in range(4):
-            weight = pairs(weights[edge, n], weights[edge, n])
-            total = total + weight * broadcast(source, edges[edge, n + 1])
+            total = total + spread(weights, 4 * edge + n) * broadcast(source, edges[edge, n + 1])
         store_first(target, edges[edge, 0], total)
