@@ -41,6 +41,7 @@ BLOCK = 8
 # The eighth difference, scaled so that it passes the fastest oscillation of a grid unchanged.
 DIFFERENCE = np.array([1, -8, 28, -56, 70, -56, 28, -8, 1], np.float32) / 256
 GROUP = 2 * LANES  # sites in a group, whose real and imaginary parts fill a vector each
+IN_REGISTERS = BLOCK if LANES == 8 else BLOCK // 2  # steps, of which each takes three vectors
 ROUNDING = 2.0**-24  # of float32
 WATCHED = 2 * len(DIFFERENCE) + BLOCK  # steps of history that `roughness` may read
 
@@ -187,6 +188,9 @@ def sum_history(filters: Filters, work: Workspace, step: int, wanted: bool) -> N
             for j in range(BLOCK - 1, -1, -1):
                 at = j * stride + v * GROUP
                 _store_planes(ring, slot * GROUP, load(fields, at), load(fields, at + LANES))
+                for line in range(0, GROUP, LANES):  # of the next group
+                    prefetch(fields, at + GROUP + line)
+                    prefetch(ring, ring.size + slot * GROUP + line)
                 slot = 0 if slot + 1 == slots else slot + 1
         if wanted and silence <= filters.last:
             _sum_group(filters, work, v, newest)
@@ -200,9 +204,11 @@ def _sum_group(filters: Filters, work: Workspace, v: int, newest: int) -> None:
     """The sums of group `v`. (a + ib)(c + id) takes three products: ac, bd and (a + b)(c + d)."""
     taps, ring, parts = filters.far[v], work.history[v], work.parts
     for part in range(3):
-        totals = _real_sums(taps, ring, newest, filters.first, filters.last, part)
-        for j, total in enumerate(totals):
-            store(parts, (3 * j + part) * LANES, total)
+        for ahead in range(0, BLOCK, IN_REGISTERS):
+            first, last = filters.first - ahead, filters.last - ahead
+            totals = _real_sums(taps[ahead:], ring, newest, first, last, part)
+            for j in range(IN_REGISTERS):  # the compiler drops the sums that are not used
+                store(parts, (3 * (ahead + j) + part) * LANES, totals[j])
     for j in range(BLOCK):
         ac, bd = load(parts, 3 * j * LANES), load(parts, (3 * j + 1) * LANES)
         both = load(parts, (3 * j + 2) * LANES)

@@ -23,7 +23,7 @@ from .filters import (
     workspace,
 )
 from .ladders import GapMode, Phonon, add_gap_mode, add_phonon, note_bath
-from .simd import LANES, Field, Floats, load, pairs, reciprocal, store, zeros
+from .simd import LANES, Field, Floats, load, pairs, prefetch, reciprocal, store, zeros
 from .transforms import Lattice, add_hop, scratch_for, to_row, transform
 
 
@@ -114,6 +114,8 @@ def march(
         for p in range(0, half, LANES):
             g_p = reciprocal(z - load(bare, p) - load(sigma, n * points + p))
             g_q = reciprocal(z - load(bare, half + p) - load(sigma, n * points + half + p))
+            prefetch(sigma, (n + 1) * points + p)
+            prefetch(sigma, (n + 1) * points + half + p)
             store(blocks, p, g_p + g_q)
             store(blocks, half + p, g_p - g_q)
         transform(to_sites, blocks, own[0], scratch)
