@@ -4,15 +4,20 @@ python -m benchmarks.accuracy [--points 300] [--cases 2000]
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
 from unittest import mock
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import scba
 from scba.solver.band import BandSolver
 from scba.solver.hole import Hole
+from scba.support.resources import core_count
 from tests import random_cases
 
 from .timing import print_table, seconds
@@ -31,6 +36,17 @@ CASES = {  # changes to the `lorentzian` preset, and J
     "J = 2": ({}, 2.0),
     "3,001 energies": ({"n_omega": 3001}, 0.4),
 }
+VARIATIONS = {"twice the mesh": (256, 1), "half the η": (128, 2)}  # of the band
+
+
+def on_all_cores(work: Callable, *arguments: Iterable) -> list:
+    """Like `map`, in one process of one thread for each core."""
+    with ProcessPoolExecutor(core_count(), get_context("spawn"), one_thread) as pool:
+        return list(pool.map(work, *arguments))
+
+
+def one_thread() -> None:
+    threadpool_limits(1)
 
 
 def errors(points: np.ndarray, settings: scba.Settings) -> tuple[np.ndarray, float, float]:
@@ -47,8 +63,9 @@ def errors(points: np.ndarray, settings: scba.Settings) -> tuple[np.ndarray, flo
 def presets(count: int) -> Iterator[tuple]:
     points = np.random.default_rng(300).uniform([-0.5, -0.5, 0.2], [0.5, 0.5, 1], (count, 3))
     for name, settings in scba.PRESETS.items():
-        dos, *others = errors(points, settings)
-        values = np.sqrt((dos**2).mean(axis=1)).mean(), np.abs(dos).max(), *others
+        each = on_all_cores(partial(errors, settings=settings), points)
+        dos, of_a, of_e = (np.vstack(column) for column in zip(*each, strict=True))
+        values = np.sqrt((dos**2).mean(axis=1)).mean(), np.abs(dos).max(), of_a.max(), of_e.max()
         yield f"`{name}`", *(f"{value:.1e}" for value in values)
 
 
@@ -65,8 +82,22 @@ def anywhere(count: int) -> Iterator[tuple]:
     """Random Hamiltonians, meshes and η, far outside the papers' box."""
     for extended, name in enumerate(("t′, t″ and J", "with further terms")):
         cases = (random_cases.case(seed, extended) for seed in range(count))
-        dos, of_a, least = np.array([random_cases.step_error(*case) for case in cases]).T
+        dos, of_a, least = np.array(
+            on_all_cores(random_cases.step_error, *zip(*cases, strict=True))
+        ).T
         yield name, count, f"{dos.max():.2%}", f"{of_a.max():.2%}", np.count_nonzero(least < 0)
+
+
+def interpolation_errors(
+    hamiltonian: scba.Hamiltonian, size: int, eta: float, k: np.ndarray
+) -> np.ndarray:
+    window = hamiltonian.bounds[0] - 1, hamiltonian.bounds[1] + 3
+    settings = scba.Settings(size, size, eta, eta, *window, 801, particle="electron")
+    hole = Hole(hamiltonian, settings)
+    values = hole.green(k, settings.omega).imag
+    with mock.patch("scba.solver.hole._SMALLEST_MESH", 9999):
+        exact = hole.green(k, settings.omega).imag
+    return np.abs(values - exact).max(axis=1) / np.abs(exact).max(axis=1)
 
 
 def momenta(count: int) -> Iterator[tuple]:
@@ -81,15 +112,8 @@ def momenta(count: int) -> Iterator[tuple]:
         ],
     }
     for name, cases in groups.items():
-        errors = []
-        for hamiltonian, size, eta in cases:
-            window = hamiltonian.bounds[0] - 1, hamiltonian.bounds[1] + 3
-            settings = scba.Settings(size, size, eta, eta, *window, 801, particle="electron")
-            hole, k = Hole(hamiltonian, settings), rng.uniform(-1, 1, (2, 2))
-            values = hole.green(k, settings.omega).imag
-            with mock.patch("scba.solver.hole._SMALLEST_MESH", 9999):
-                exact = hole.green(k, settings.omega).imag
-            errors.extend(np.abs(values - exact).max(axis=1) / np.abs(exact).max(axis=1))
+        k = rng.uniform(-1, 1, (len(cases), 2, 2))
+        errors = np.ravel(on_all_cores(interpolation_errors, *zip(*cases, strict=True), k))
         yield (
             name,
             len(errors),
@@ -98,19 +122,24 @@ def momenta(count: int) -> Iterator[tuple]:
         )
 
 
+def band_changes(point: np.ndarray) -> list[tuple[float, np.ndarray]]:
+    """The changes of the width and of each pole's Z, over what is allowed, for each variation."""
+    own = BandSolver(scba.Hamiltonian(*point), 128)
+    poles, result = own.on_mesh[own.on_mesh.well_defined], []
+    for size, sharpen in VARIATIONS.values():
+        other = BandSolver(scba.Hamiltonian(*point), size, 1, sharpen)
+        width = abs(other.width - own.width) / max(0.03 * own.width, own.width_error)
+        change = np.abs(other.at(poles.k).weight - poles.weight)
+        result.append((width, change / np.maximum(0.03 * poles.weight, poles.weight_error)))
+    return result
+
+
 def bands(count: int) -> Iterator[tuple]:
     """How often a change of the band exceeds both 3% and its stated error."""
     points = np.random.default_rng(100).uniform([-0.5, -0.5, 0.2], [0.5, 0.5, 1], (count, 3))
-    for name, (size, sharpen) in {"twice the mesh": (256, 1), "half the η": (128, 2)}.items():
-        widths, weights = [], []
-        for point in points:
-            own = BandSolver(scba.Hamiltonian(*point), 128)
-            other = BandSolver(scba.Hamiltonian(*point), size, 1, sharpen)
-            poles = own.on_mesh[own.on_mesh.well_defined]
-            widths.append(abs(other.width - own.width) / max(0.03 * own.width, own.width_error))
-            change = np.abs(other.at(poles.k).weight - poles.weight)
-            weights.extend(change / np.maximum(0.03 * poles.weight, poles.weight_error))
-        yield name, *(f"{np.sum(~(np.array(r) < 1)):,} of {len(r):,}" for r in (widths, weights))
+    for name, *changes in zip(VARIATIONS, *on_all_cores(band_changes, points), strict=True):
+        ratios = map(np.hstack, zip(*changes, strict=True))
+        yield name, *(f"{np.sum(~(r < 1)):,} of {len(r):,}" for r in ratios)
 
 
 def main() -> None:
