@@ -10,9 +10,9 @@ import scba
 from scba import InputError
 
 from . import labels
-from .copies import distinct_curves
+from .copies import distinct_curves, without_mirror_image
 from .curve import MAX_CURVES, Curve, Data, numbers, prepare
-from .cut import Cut, momentum_scale, prepare_cut
+from .cut import Cut, binned_with_noise, momentum_scale, prepare_cut
 
 
 def as_curves(data: Any, intensity: Any, error: Any, k: Any, cut: Any = None) -> list[Any]:
@@ -65,7 +65,8 @@ def prepared(
     pairs = zip(given, _windows(window, len(given)), strict=True)
     if isinstance(given[0], Cut):
         scale = momentum_scale(lattice, k_unit)
-        return distinct_curves([prepare_cut(cut, axis, each, unit, scale) for cut, each in pairs])
+        cuts = distinct_curves([prepare_cut(cut, axis, each, unit, scale) for cut, each in pairs])
+        return [binned_with_noise(without_mirror_image(cut)) for cut in cuts]
     if lattice is not None or k_unit is not None:
         raise InputError("lattice and k_unit are for cuts; any other momentum is in units of π")
     return distinct_curves([prepare(curve, axis, each, unit) for curve, each in pairs])

@@ -129,6 +129,9 @@ class Data:
         """The distance from the deep end of the data, over their span."""
         return 0.5 - self.sign * self.from_centre / self.span
 
+    def noted(self, note: str) -> "Data":
+        return replace(self, description=f"{self.description}; {note}")
+
     def smoothed(self, points: float) -> Array:
         """Return the intensity under a Gaussian along the energy, bridged where it is left out."""
         rows = zip(np.atleast_2d(self.intensity), np.atleast_2d(self.used), strict=True)

@@ -78,7 +78,7 @@ def momentum_scale(lattice: float | None, k_unit: str | None) -> tuple[float, st
 def prepare_cut(
     cut: Cut, axis: str, window: tuple[float, float] | None, unit: str, scale: tuple[float, str]
 ) -> Data:
-    """Check a cut, keep its usable pixels inside `window`, and bin them."""
+    """Check a cut, and keep its usable pixels inside `window`."""
     sign, (factor, k_unit) = axis_sign(axis), scale
     labels.check_axis(cut.axis_name, cut.unit, axis)
     labels.check_momentum(cut.distance_name, cut.distance_unit, k_unit)
@@ -93,27 +93,29 @@ def prepare_cut(
     present = np.isfinite(intensity + error)
     raw = Data(
         energy, np.where(present, intensity, 0), np.where(present, error, 1), cut.error is not None,
-        sign, (energy[0] + energy[-1]) / 2, float(np.ptp(energy)), 0.0, "",
+        sign, (energy[0] + energy[-1]) / 2, float(np.ptp(energy)), 0.0,
+        "\n".join(filter(None, [cut.origin, "; ".join(notes)])),
         k=start + np.outer(distance * factor, direction),
         line=Line(distance, k_unit, name, direction, np.zeros(len(distance))),
         present=present,
     )  # fmt: skip
     if (raw.noise < 0).any():
         raise InputError(f"errors must be positive standard deviations; got {raw.noise.min():g}")
-    data = binned(raw, *MAX_BINS)
-    if data.intensity.shape != intensity.shape:
+    return raw
+
+
+def binned_with_noise(raw: Data) -> Data:
+    """Return a prepared cut in the bins that are fitted, with a first guess at their noise."""
+    data, notes = binned(raw, *MAX_BINS), []
+    if data.intensity.shape != raw.intensity.shape:
         notes.append("binned to {} × {}".format(*data.intensity.shape))
     root, bridged = np.sqrt(data.filled), data.smoothed(0)
     whole = replace(data, intensity=data.noise * root).smoothed(0)
     noise, counting = first_noise(bridged, whole if data.has_errors else None, notes)
     floor = noise_floor(np.quantile(bridged, [0, 0.99]))  # not yet raised by a spike
-    return replace(
-        data,
-        noise=np.maximum(noise / root, floor),
-        floor=noise_floor(bridged),
-        counting=counting,
-        description="\n".join(filter(None, [cut.origin, "; ".join(notes)])),
-    )
+    noise = np.maximum(noise / root, floor)
+    data = replace(data, noise=noise, floor=noise_floor(bridged), counting=counting)
+    return data.noted("; ".join(notes))
 
 
 def binned(cut: Data, momenta: int, energies: int) -> Data:

@@ -40,7 +40,7 @@ _MARKUP = re.compile(r"\\(math[a-z]+|text|rm)|[\s$\\{}()^*_.]")
 # Brackets may also hold a remark, as in "k (nodal)".
 _LIKE_A_UNIT = re.compile(r"[/πå]|[-−–]1|^(inv|pi$|rlu$|.?m$|a$|aa$|px$)|ang(str|$)|pixel|bohr")
 _MOMENTUM = re.compile(
-    r"moment|wave.?(vector|number)|distance|path|^([qxy]|dim_?\d)\b|^$"
+    r"moment|wave.?(vector|number)|distance|path|^q\b|^$"
     r"|(^k|(?<![a-z])(?-i:k))([xyp]|par[a-z]*|perp)?(?![a-z])",
     re.IGNORECASE,
 )

@@ -53,10 +53,12 @@ def _matrix(table: scba.Table) -> Cut:
     else:
         names, header = [*table.names[0].split("\\", 1), ""][:2], list(table.names[1:])
     across = [table.dialect.number(cell) for cell in header]
+    if not any(table.names) and not second and _is_axis_after_zero(values[0]):
+        across, values = values[0, 1:].tolist(), values[1:]
     if len(across) != values.shape[1] - 1 or len(across) < 2 or not all(map(is_number, across)):
         raise InputError(
             f"{table.summary}. That is no cut: a matrix needs its energies in the first column, "
-            "and its momenta in the first row, after a first cell that is empty or a name"
+            "and its momenta in the first row, after a first cell that is empty, 0 or a name"
         )
     energy, distance, intensity = values[:, 0], np.array(across, float), values[:, 1:].T
     names = [name.strip() for name in names]
@@ -70,6 +72,12 @@ def _matrix(table: scba.Table) -> Cut:
     origin = f"{table.path}: {table.extent}, {table.dialect}; {order}"
     about = energy_unit(names[0]), origin, names[0], names[1], unit
     return Cut(energy, distance, intensity, None, None, *about)
+
+
+def _is_axis_after_zero(row: np.ndarray) -> bool:
+    """Return whether a first row is a corner of 0 and an axis, as NumPy and MATLAB users write."""
+    steps = np.diff(row[1:])
+    return bool(row[0] == 0 and ((steps > 0).all() or (steps < 0).all()))
 
 
 def read_peaks(

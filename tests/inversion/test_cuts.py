@@ -28,6 +28,7 @@ FILES = Path(__file__).parent / "files"
 TRUTH = {"t": 0.35, "tp": -0.12, "tpp": 0.08, "J": 0.14}
 ENERGY, K = np.linspace(-1, 0.5, 30).round(6), np.array([0.1, 0.2, 0.4])
 COUNTS = np.random.default_rng(0).integers(1, 99, (3, 30)).astype(float)
+NO_MOMENTA = ("hv", "T (K)", "delay", "pixel", "x", "y", "dim_0")
 
 
 def prepare(data, cut="G,M", error=None, window=None, lattice=None, k_unit=None):
@@ -73,7 +74,7 @@ def test_any_layout_of_a_data_array_gives_one_cut(data, tmp_path):
         assert_is_the_cut(prepare(surrogate.read_cut(tmp_path / "a.nc"), lattice=4))
 
 
-@pytest.mark.parametrize("corner", ["", "energy", "E (eV) \\ k (1/Å)", "k (1/Å)"])
+@pytest.mark.parametrize("corner", ["", "0", "energy", "E (eV) \\ k (1/Å)", "k (1/Å)"])
 def test_a_text_matrix_gives_the_same_cut(tmp_path, corner):
     across, down, values = (ENERGY, K, COUNTS) if corner[:1] == "k" else (K, ENERGY, COUNTS.T)
     rows = [[corner, *across], *np.column_stack([down, values])]
@@ -106,7 +107,7 @@ def test_netcdf_holds_curves_errors_and_several_variables(tmp_path):
         (array("phi"), {"lattice": 4}, "an angle"),
         (array("theta_par"), {"lattice": 4}, "an angle"),
         (array("y", units="degree"), {"lattice": 4}, "an angle"),
-        *((array(n), {"lattice": 4}, "in the plane") for n in ("hv", "T (K)", "delay", "pixel")),
+        *((array(n), {"lattice": 4}, "in the plane") for n in NO_MOMENTA),
         (array("kz", units="1/Å"), {"lattice": 4}, "in the plane"),
         *((array(units=u), {"lattice": 4}, "convert it") for u in ("π/Å", "1e-2/Å", "Å")),
         (array("k (1/nm)"), {"lattice": 4}, "convert it to 1/Å"),
@@ -172,6 +173,45 @@ def test_a_cut_or_an_edc_given_again_counts_once():
     assert ["3 times, counts once" in cut.description for cut in cuts] == [True, False]
     edcs = as_curves(ENERGY, COUNTS[[0, 0, 0]], None, [(1, 0), (0, -1), (0, 0)])
     assert len(prepared(edcs, "hole", None, "eV", None, None)) == 2
+
+
+def noisy_cut(level=50, momenta=61):
+    """Return counts whose mean is symmetric about k = 0."""
+    k, energy = np.linspace(-0.6, 0.6, momenta), np.linspace(-1, 0, 300)
+    mean = level * (0.2 + 1 / (1 + ((energy + 0.3 + k[:, None] ** 2) / 0.05) ** 2))
+    return xr.DataArray(np.random.default_rng(0).poisson(mean) * 1.0, {"k": k, "eV": energy})
+
+
+@pytest.mark.parametrize("level", [1, 1e5])
+@pytest.mark.parametrize("centre", [0, 0.01, -0.2, 0.105])
+def test_the_halves_of_a_symmetrised_cut_count_once(level, centre):
+    cut = noisy_cut(level)
+    image = cut.interp(k=2 * centre - cut.k.values).values
+    both = (cut + np.where(np.isnan(image), cut, image)) * (2 + cut.k)
+    found = prepare(both, k_unit="pi")
+    assert "symmetrised about k = " in found.description
+    assert np.ptp(found.line.coordinate) == pytest.approx(0.6 + abs(centre), abs=0.03)
+
+
+@pytest.mark.parametrize("level", [1, 1e5, 1e12])
+@pytest.mark.parametrize(("momenta", "smoothing"), [(3, 1), (61, 1), (61, 9)])
+def test_a_cut_that_is_only_symmetric_keeps_both_halves(level, momenta, smoothing):
+    cut = noisy_cut(level, momenta).rolling(k=smoothing, center=True, min_periods=1).mean()
+    assert "symmetrised" not in prepare(cut, k_unit="pi").description
+
+
+def test_overlapping_parts_of_one_cut_or_curve_count_once():
+    def points(data, windows=None, **where):
+        given = as_curves(data, None, None, where.get("k"), where.get("cut"))
+        found = prepared(given, "e-ef", windows, "eV", None, "pi" if "cut" in where else None)
+        return [each.used.sum() for each in found]
+
+    cut, lines, windows = noisy_cut(momenta=21)[:, :240], ["G,X"] * 2, [(-1, -0.5), (-0.8, 0)]
+    assert points([cut, cut], windows, cut=lines) == [21 * 60, 21 * 180]
+    assert points([cut[:15, :200], cut[5:, 50:]], cut=lines) == [15 * 200 - 10 * 150, 16 * 190]
+    assert points([cut[:, 5:], cut], cut=lines) == [21 * 240]
+    assert points([cut[3], cut[3]], windows, k=["X", "X"]) == [60, 180]
+    assert points([cut[3], cut[-4]], windows, k=["X", "X"]) == [150, 180]
 
 
 def test_symmetrised_peaks_count_once():

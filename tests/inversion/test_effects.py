@@ -13,8 +13,9 @@ import scba
 import surrogate
 from scba import InputError
 from surrogate.inversion import terms
+from surrogate.inversion.arguments import prepared
 from surrogate.inversion.curve import Curve, prepare
-from surrogate.inversion.cut import Cut, prepare_cut
+from surrogate.inversion.cut import Cut
 from surrogate.inversion.descent import Minima, descend, measure
 from surrogate.inversion.forward import Forward
 from surrogate.inversion.judgement import judge
@@ -81,12 +82,16 @@ def direct(v, is_cut):
     return 300 * gain * spectra[:, 320::4] / t + 20 * base + (ENERGY - 0.2) + foot
 
 
+def prepare_cut(cut):
+    return prepared([cut], "binding", None, "eV", None, "pi")[0]
+
+
 def toy(is_cut, data, fix=AMPLITUDES, rungs=True, priors=None, values=VALUES):
     unused = {"tip"} | CUT_EFFECTS - values.keys() if is_cut else CUT_EFFECTS
     layout = Layout(1, EFFECTS.keys() - unused, is_cut)
     if is_cut:
         cut = Cut(ENERGY, DISTANCE, data, 1.0, "G,X")
-        curve = prepare_cut(cut, "binding", None, "eV", (1, "π/a"))
+        curve = prepare_cut(cut)
     else:
         curve = prepare(Curve(ENERGY, data[0], 1.0), "binding", None, "eV")
     x = np.array([(values | AMPLITUDES)[name] for name in layout.names], float)
@@ -228,7 +233,7 @@ def test_a_misfit_is_placed_and_does_not_count_as_noise():
     clean, noise = direct(VALUES, True), np.random.default_rng(0).normal(0, 2, (5, 161))
     bump = 60 * np.exp(-(((ENERGY - 0.6) / 0.05) ** 2)) * (DISTANCE[:, None] > 0.6)
     cut = Cut(ENERGY, DISTANCE, clean + bump + noise, None, "G,X")
-    cut = with_estimated_noise(prepare_cut(cut, "binding", None, "eV", (1, "π/a")), clean, 0)
+    cut = with_estimated_noise(prepare_cut(cut), clean, 0)
     assert np.median(cut.noise) == pytest.approx(2, rel=0.15)
     assert misfit(cut, clean) and not misfit(cut, clean + bump)
     assert worst_place(cut, clean, "eV") == "above it from 0.54 to 0.66 eV, at k = 0.725 to 0.9"
@@ -238,7 +243,7 @@ def test_a_misfit_is_placed_and_does_not_count_as_noise():
 def test_momenta_that_share_their_noise_count_once_and_are_no_misfit(copies):
     noise = np.random.default_rng(0).normal(size=(36 // copies, 161)).repeat(copies, axis=0)
     cut = Cut(ENERGY, np.arange(36) / 36, noise, 1.0, "G,X")
-    cut = prepare_cut(cut, "binding", None, "eV", (1, "π/a"))
+    cut = prepare_cut(cut)
     assert redundancy(cut, 0 * noise) == pytest.approx(copies, rel=0.2)
     assert not misfit(cut, 0 * noise)
 
