@@ -7,18 +7,17 @@
     python -m benchmarks.inversion --edcs 20     # coverage for one to three EDCs
     python -m benchmarks.inversion --controls 50 # verdicts on curves that are no such spectrum
 
-Studies use every core and resume from their file under runs/. The simulation shares no code with
-the fit: it solves at the true η with a finer step, and convolves by a direct sum.
+Studies run one fit on each core. The simulation shares no code with the fit:
+it solves at the true η with a finer step, and convolves by a direct sum.
 """
 
-import json
 import os
 import time
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
@@ -26,12 +25,13 @@ from scipy.interpolate import CubicSpline
 
 import scba
 import surrogate
+from scba.support.resources import core_count
 
 from .timing import print_table, run
 
 MAIN = ("t", "tp", "tpp", "J")
+VERDICTS = ("ok", "unconstrained", "poor-fit")
 POINTS = 300
-WINDOWS = ("full window", "partial window")
 CONTROLS = ("noise", "Gaussian", "Lorentzian", "step", "mirrored")
 MOMENTA = np.array([[0.5, 0.5], [1, 0], [0.25, 0.25], [0.75, 0.25], [0.4, 0.4], [0.6, 0.1]])
 
@@ -123,7 +123,7 @@ def dos_case(seed):
     energy = window(truth, seed % 2, rng)
     curve, noise = record(truth, energy, rng)
     row = plain(truth, energy, curve, resolution=truth.resolution)
-    return row | {"group": WINDOWS[seed % 2], "bound": cramer_rao(truth, energy, noise)}
+    return row | {"group": "standard", "bound": cramer_rao(truth, energy, noise)}
 
 
 def hard_case(seed):
@@ -135,7 +135,7 @@ def hard_case(seed):
     energy = rng.uniform(*window(truth, seed % 2, rng)[[0, -1]], POINTS)
     shape = replace(truth, eta=rng.uniform(0.1, 0.4)).shape(energy, refine=1.5)
     counts = rng.poisson(10 ** rng.uniform(3, 4) * (shape / shape.max() + rng.uniform(0, 0.1)))
-    return plain(truth, energy, counts) | {"group": WINDOWS[seed % 2]}
+    return plain(truth, energy, counts) | {"group": "hard"}
 
 
 def edc_case(seed):
@@ -144,7 +144,7 @@ def edc_case(seed):
     energy, k = window(truth, False, rng), rng.permutation(MOMENTA)[:count]
     curves = [record(truth, energy, rng, [each])[0] for each in k]
     row = plain(truth, energy, curves, k=k, resolution=truth.resolution)
-    return row | {"group": f"{count} EDC{'s' * (count > 1)}"}
+    return row | {"group": "single EDCs" if count == 1 else "sets of two or three EDCs"}
 
 
 def clean_case(seed):
@@ -170,48 +170,58 @@ def control_case(seed):
     return row | {"group": kind}
 
 
-def collect(case, seeds, folder):
-    """Return each seed's row, computing those that `folder` does not hold yet."""
-    path = folder / f"{case.__name__}.jsonl"
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    rows = {row["seed"]: row for row in map(json.loads, lines)}
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    pool = ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn"))
-    with pool, path.open("a") as file:
-        jobs = {pool.submit(case, seed): seed for seed in seeds if seed not in rows}
-        for job in as_completed(jobs):
-            rows[jobs[job]] = {"seed": jobs[job], **job.result()}
-            print(json.dumps(rows[jobs[job]]), file=file, flush=True)
-    return [rows[seed] for seed in seeds]
+def collect(case, seeds):
+    """Return each seed's row, from one process of one thread on each core."""
+    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(core_count(), get_context("spawn")) as pool:
+        return list(pool.map(case, seeds))
 
 
 def coverage(name, group):
     column = {key: np.array([r[key] for r in group]) for key in group[0] if key != "reasons"}
     truth, error = column["truth"], abs(column["value"] - column["truth"])
     free, is_ok = column["deviation"] > 0, column["verdict"] == "ok"
-    inside = (column["low"] <= truth) & (truth <= column["high"]) & free
-    covered = [*(np.ma.array(inside, mask=~free).mean(axis=0).filled(np.nan)), inside[free].mean()]
+    inside = np.ma.array((column["low"] <= truth) & (truth <= column["high"]), mask=~free)
     off = error / np.where(free, column["deviation"], np.inf)
+
+    def listed(values, form):
+        return ", ".join("–" if x is None else format(x, form) for x in values.tolist())
+
     # The median of |x| is 0.6745 deviations.
-    ratios = np.median(error / column["bound"], axis=0) / 0.6745 if "bound" in column else []
-    verdicts = Counter(column["verdict"].tolist()).most_common()
+    ratios = np.median(error / column["bound"], axis=0) / 0.6745 if "bound" in column else None
+    medians = 1000 * np.ma.median(np.ma.array(error, mask=~free), axis=0)
     return {
-        "Curves": f"{len(group)}, {name}",
-        "Coverage of t, t′, t″, J, all (%)": ", ".join(f"{100 * c:.1f}" for c in covered),
-        "Median error over the bound's": ", ".join(f"{r:.2f}" for r in ratios),
-        "Verdicts": ", ".join(f"{n} {verdict}" for verdict, n in verdicts),
+        "Data": f"{len(group)} {name}",
+        **{f"`{verdict}`": np.sum(column["verdict"] == verdict) for verdict in VERDICTS},
+        "Coverage of t, t′, t″, J (%)": listed(100 * inside.mean(axis=0), ".3g"),
+        "Of all": f"{100 * inside.mean():.1f}",
         "Furthest `ok`, in deviations": f"{off[is_ok].max():.1f}" if is_ok.any() else "",
-        "Median error (meV)": ", ".join(f"{e:.1f}" for e in 1000 * np.median(error, axis=0)),
-        "Median CPU s": f"{np.median(column['seconds']):.1f}",
+        "Median errors (meV)": listed(medians, ".1f"),
+        "Over the Cramér–Rao bound": "" if ratios is None else listed(ratios, ".2f"),
+        "Seconds: median, longest": listed(np.quantile(column["seconds"], [0.5, 1]), ".1f"),
     }
 
 
 def print_coverage(rows):
-    lines = [coverage("all", rows)]
-    groups = sorted({row["group"] for row in rows})
-    for name in groups * (len(groups) > 1):
-        lines.append(coverage(name, [row for row in rows if row["group"] == name]))
-    print_table(lines[0], (line.values() for line in lines))
+    """Print a line for each group of `rows`, without the columns that all leave empty."""
+    groups = dict.fromkeys(row["group"] for row in rows)
+    lines = [coverage(name, [row for row in rows if row["group"] == name]) for name in groups]
+    keys = [key for key in lines[0] if any(line[key] != "" for line in lines)]
+    print_table(keys, ([line[key] for key in keys] for line in lines))
+
+
+def run_studies(studies, counts, first_seed):
+    """Run the cases of each study, and print one table for each that has any."""
+    for parts, report in studies:
+        rows = [
+            row
+            for name, case in parts.items()
+            if counts[name]
+            for row in collect(case, range(first_seed, first_seed + counts[name]))
+        ]
+        if rows:
+            report(rows)
 
 
 def print_clean(rows):
@@ -225,12 +235,12 @@ def print_clean(rows):
 
 
 def print_controls(rows):
-    verdicts, lines = ("poor-fit", "unconstrained", "ok"), []
+    lines = []
     for kind in dict.fromkeys(row["group"] for row in rows):
         group = [row for row in rows if row["group"] == kind]
-        counts = (sum(row["verdict"] == verdict for row in group) for verdict in verdicts)
+        counts = (sum(row["verdict"] == verdict for row in group) for verdict in VERDICTS)
         lines.append([kind, *counts, f"{max((row['seconds'] for row in group), default=0):.1f}"])
-    print_table(["Curve", *verdicts, "Longest CPU s"], lines)
+    print_table(["Data", *(f"`{verdict}`" for verdict in VERDICTS), "Longest, in seconds"], lines)
 
 
 def print_timings(folder):
@@ -272,21 +282,16 @@ def print_timings(folder):
 @click.option("--clean", default=0, help="Noise-free spectra.")
 @click.option("--controls", default=0, help="Curves of other shapes.")
 @click.option("--first-seed", default=10_000)
-@click.option("--folder", default="runs/inversion", type=Path)
-def main(first_seed, folder, **counts):
-    folder.mkdir(parents=True, exist_ok=True)
-    studies = {
-        "study": (dos_case, print_coverage),
-        "hard": (hard_case, print_coverage),
-        "edcs": (edc_case, print_coverage),
-        "clean": (clean_case, print_clean),
-        "controls": (control_case, print_controls),
-    }
-    for name, (case, report) in studies.items():
-        if counts[name]:
-            report(collect(case, range(first_seed, first_seed + counts[name]), folder))
+def main(first_seed, **counts):
+    studies = [
+        ({"study": dos_case, "hard": hard_case, "edcs": edc_case}, print_coverage),
+        ({"clean": clean_case}, print_clean),
+        ({"controls": control_case}, print_controls),
+    ]
+    run_studies(studies, counts, first_seed)
     if not any(counts.values()):
-        print_timings(folder)
+        with TemporaryDirectory() as folder:
+            print_timings(Path(folder))
 
 
 if __name__ == "__main__":

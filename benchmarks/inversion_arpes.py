@@ -6,10 +6,8 @@
     python -m benchmarks.inversion_arpes --phonon 12    # the solver's own phonon, not a ladder
     python -m benchmarks.inversion_arpes --controls 24  # data that are no such spectrum
 
-Studies use every core and resume from their file under runs/.
+Studies run one fit on each core.
 """
-
-from pathlib import Path
 
 import click
 import numpy as np
@@ -18,7 +16,7 @@ import xarray as xr
 import surrogate
 
 from . import inversion_arpes_data as simulated
-from .inversion import collect, print_controls, print_coverage, summarise
+from .inversion import print_controls, print_coverage, run_studies, summarise
 from .inversion_arpes_data import LATTICE, LINES, Pair
 
 KNOWN = ("nothing", "J", "t")
@@ -35,13 +33,14 @@ def fit_cuts(sample, energy, distances, counts):
     return summarise(sample, cuts, axis="e-ef", resolution=sample.resolution, **options)
 
 
-def cut_case(seed, solver_phonon=False):
+def fit_pair(pair, rng):
+    return fit_cuts(pair.sample, pair.energy, pair.distances, list(map(rng.poisson, pair.means())))
+
+
+def cut_case(seed):
     rng = np.random.default_rng(seed)
-    pair = Pair.draw(rng, solver_phonon)
-    row = fit_cuts(pair.sample, pair.energy, pair.distances, list(map(rng.poisson, pair.means())))
-    return (
-        row | {"group": "pairs of cuts"} | ({} if solver_phonon else {"bound": pair.cramer_rao()})
-    )
+    pair = Pair.draw(rng)
+    return fit_pair(pair, rng) | {"group": "pairs of cuts", "bound": pair.cramer_rao()}
 
 
 def curve_case(seed, edcs=0, solver_phonon=False):
@@ -63,22 +62,25 @@ def curve_case(seed, edcs=0, solver_phonon=False):
         "fix": {} if known == "nothing" else {known: getattr(sample, known)},
         "resolution": sample.resolution if resolved else None,
     }
-    return summarise(sample, energy, curves, **options) | {"group": f"{known} known"}
+    return summarise(sample, energy, curves, **options)
 
 
 def mixed_dos_case(seed):
-    return curve_case(seed)
+    return curve_case(seed) | {"group": "DOS curves"}
 
 
 def mixed_edc_case(seed):
-    return curve_case(seed, edcs=2 + seed % 2)
+    return curve_case(seed, edcs=2 + seed % 2) | {"group": "sets of two or three EDCs"}
 
 
 def phonon_case(seed):
     if seed % 4 < 2:
-        edcs = 3 * (seed % 4)
-        return curve_case(seed, edcs, solver_phonon=True) | {"group": "EDCs" if edcs else "DOS"}
-    return cut_case(seed, solver_phonon=True)
+        row = curve_case(seed, 3 * (seed % 4), solver_phonon=True)
+        return row | {"group": "DOS curves or sets of EDCs"}
+    rng, counts = np.random.default_rng(seed), 1000 if seed % 4 == 2 else 100
+    return fit_pair(Pair.draw(rng, True, counts), rng) | {
+        "group": f"pairs of cuts, {counts} counts"
+    }
 
 
 def peak_case(seed):
@@ -96,7 +98,7 @@ def peak_case(seed):
         "priors": {"J": (rng.normal(sample.J, 0.005), 0.005)},
     }
     row = summarise(sample, k, energy, 0.008 if seed % 4 < 3 else None, **options)
-    return row | {"group": "t known" if seed % 2 else "t free"}
+    return row | {"group": f"tables of peaks, t {'fixed' if seed % 2 else 'free'}"}
 
 
 def arpes_control_case(seed):
@@ -129,20 +131,14 @@ def arpes_control_case(seed):
 @click.option("--phonon", default=0, help="Curves and pairs of cuts with the solver's own phonon.")
 @click.option("--controls", default=0, help="Curves and cuts of other shapes.")
 @click.option("--first-seed", default=12_000)
-@click.option("--folder", default="runs/inversion", type=Path)
-def main(first_seed, folder, **counts):
-    folder.mkdir(parents=True, exist_ok=True)
-    studies = {
-        "cuts": (cut_case, print_coverage),
-        "dos": (mixed_dos_case, print_coverage),
-        "edcs": (mixed_edc_case, print_coverage),
-        "peaks": (peak_case, print_coverage),
-        "phonon": (phonon_case, print_coverage),
-        "controls": (arpes_control_case, print_controls),
-    }
-    for name, (case, report) in studies.items():
-        if counts[name]:
-            report(collect(case, range(first_seed, first_seed + counts[name]), folder))
+def main(first_seed, **counts):
+    usual = {"cuts": cut_case, "dos": mixed_dos_case, "edcs": mixed_edc_case, "peaks": peak_case}
+    studies = [
+        (usual, print_coverage),
+        ({"phonon": phonon_case}, print_coverage),
+        ({"controls": arpes_control_case}, print_controls),
+    ]
+    run_studies(studies, counts, first_seed)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ from .spikes import without_spikes
 _SEARCH_POINTS, _SEARCH_BINS, _CLIMB_POINTS = 500, (8, 80), 5000
 FINALISTS = 4
 SAME_MINIMUM = 0.01
+# Over a cut's height. Much of a cut is background, so no accurate source errs by this RMS.
+_POOR_CUT = 6e-3
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,10 @@ def climb(
             forward, minima = _settle(Forward(source, forward.curves, limits, True), x, spikes)
         if _hopeless(forward, minima):
             return _settle(forward.on(curves), minima.x[:1], spikes)
+        if limits.layout.cuts and _misses(forward, minima, _POOR_CUT):
+            minima = minima[:1]  # where poor fits go, each momentum may cost a solve of its own
+            if source.error <= ACCURATE:
+                return forward, minima
         blur = sum(np.sum((source.error * c.height * c.weight) ** 2) for c in forward.curves)
         x = minima.x[minima.chi2 < minima.chi2[0] + 2 * verdict.RIVAL_CHI2 + blur]
     begin("polishing")
@@ -117,13 +123,15 @@ def _settle(forward: Forward, x: Array, spikes: bool) -> tuple[Forward, Minima]:
 
 def _hopeless(forward: Forward, minima: Minima) -> bool:
     """Return whether the best fit is far worse than the source's own error could explain."""
-    fits = forward.fits(minima.x[0])
-    if not verdict.has_signal(forward.curves, fits):
+    if not verdict.has_signal(forward.curves, forward.fits(minima.x[0])):
         return True
     box = forward.source.box
     if (np.isclose(minima.x[0, RATIOS], box) & (box != POLISH_BOX)).any():
         return False  # the next source reaches further
-    return any(
-        misfit(curve, fit) > 6 * forward.source.error * curve.height
-        for curve, fit in zip(forward.curves, fits, strict=True)
-    )
+    return _misses(forward, minima, 6 * forward.source.error)
+
+
+def _misses(forward: Forward, minima: Minima, share: float) -> bool:
+    """Return whether the best fit misses any curve by more than a `share` of its height."""
+    pairs = zip(forward.curves, forward.fits(minima.x[0]), strict=True)
+    return any(misfit(curve, fit) > share * curve.height for curve, fit in pairs)

@@ -89,7 +89,8 @@ def descend(
     """Descend from each start until a step would lower χ² by less than `gain`.
 
     Entries that are `pinned` keep their values, in the data's unit. If steps are `costly`, a fit
-    that will stay poor is not refined. In a `race`, neither is one that trails far behind.
+    that will stay poor is not refined. In a `race`, neither is one that trails far behind, and a
+    poor one gets no shorter steps after a failed one.
     """
     limits = problem.limits.inside(problem.source.box)
     best = measure(problem, limits.clip(starts))
@@ -101,7 +102,8 @@ def descend(
         x, expected = advance(best[moving], limits, radius[moving], misfit[moving], pinned[moving])
         least = gain * misfit
         if costly:
-            least = np.maximum(least, _SHARE_OF_EXCESS * (best.chi2 - _POOR * problem.points))
+            excess = best.chi2 - _POOR * problem.points
+            least = np.maximum(least, _SHARE_OF_EXCESS * excess / (radius if race else 1))
         if race:
             least = np.maximum(least, (best.chi2 - best.chi2.min() - _LAG) / _LAG_IN_GAINS)
         go = (expected > (least * radius)[moving]) & (radius[moving] > _SMALLEST_RADIUS)

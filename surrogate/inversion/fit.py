@@ -21,6 +21,7 @@ from .labels import common_unit
 from .limits import Limits, Ranges, build_limits, named_options, with_resolution
 from .noise import redundancy
 from .parameters import CUT_EFFECTS, EFFECTS, RATIOS, Array, Layout, T
+from .phonon import phonon_faults
 from .report import conclude
 from .result import Inversion
 from .sources import Solver, Source
@@ -132,6 +133,7 @@ def _report(
         faults = ["the search found no spectrum that resembles the data"]
     reduced_chi2 = float(minima.chi2[0]) / freedom
     scale = max(reduced_chi2, 1) * max(map(redundancy, curves, fits))
+    faults = faults or phonon_faults(forward, solver, x, scale)
     errors = source_error(forward, solver.cross_check(), x) if polished else [0 * y for y in fits]
     whole = with_priors(forward.measure(minima.x, amplitudes=True), limits)
     probe = _probe(ladder, whole, limits, scale) if limits.layout.optional and not faults else None
@@ -159,8 +161,10 @@ def _probe(ladder: list[Source], minima: Minima, limits: Limits, scale: float) -
     x = minima.x[0]
     if not limits.layout.cuts:
         return sources.probe(ladder, x)
-    deviation = np.sqrt(assess(minima[:1], limits, scale, 0 * x).covariance.diagonal()[RATIOS])
-    return sources.probe(ladder, x, PROBE * deviation, sources.SHIPPED_ERROR)
+    found = assess(minima[:1], limits, scale, 0 * x)
+    may_be_ok = not verdict.doubts(found, [], limits.layout)
+    margin = PROBE * np.sqrt(found.covariance.diagonal()[RATIOS]) * may_be_ok
+    return sources.probe(ladder, x, margin, sources.SHIPPED_ERROR)
 
 
 def _fitted_curve(curve: Data, panel: Panel, covariance: Array, error: Array) -> FittedCurve:

@@ -149,8 +149,10 @@ class Solver:
         if dos and is_shipped and self.particle == "holon" and not self.tip:
             return [shipped_dos(), self.source()]
         first = self.source(24, 0.1, box=box, error=2e-2)
-        # With a smaller η, the solver could not interpolate momenta from the 64 mesh.
-        second = self.source(48, error=3e-3) if dos else self.source(64, 0.08, error=3e-3)
+        # With a smaller η, the solver could not interpolate momenta from the 64 mesh. Even so it
+        # turns to a finer one if many are doubtful, as among the five to each row of a cut.
+        mesh = 96 if "k_offset" in limits.layout.optional else 64
+        second = self.source(48, error=3e-3) if dos else self.source(mesh, 0.08, error=3e-3)
         if is_shipped and self.particle == "electron":
             first = shipped_electron(dos, self.tip)
         elif is_shipped and not dos:

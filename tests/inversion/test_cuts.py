@@ -285,6 +285,18 @@ def test_offset_blurred_and_tilted_cuts_give_their_parameters():
     assert fit.priors["tilt1*t"] == [0, 0.1] and "per eV" in str(fit)
 
 
+def test_a_coupled_phonon_is_found_where_noise_hides_its_misfit():
+    energy, k = np.linspace(-0.4, 0.8, 121), np.linspace(0.25, 0.75, 9)
+    sample = TRUTH | {"offset": 1, "broadening": 0.03, "resolution": 0.03, "background": 0.05}
+    phonon = {"phonon_coupling": 0.15, "phonon_energy": 0.06}
+    mean = 150 * surrogate.photoemission(energy, **sample, **phonon, axis="binding", k=np.c_[k, k])
+    cut = surrogate.Cut(energy, k * 2**0.5, mean, mean**0.5, "G,M")
+    known = {name: TRUTH[name] for name in ("tp", "tpp")}
+    fit = surrogate.invert(cut, axis="binding", k_unit="pi", resolution=0.03, fix=known)
+    assert fit.verdict == "poor-fit" and fit.reduced_chi2 < 0.2
+    assert "phonon_coupling" in fit.reasons[0]
+
+
 def test_the_band_is_reported_with_its_uncertainty(fit):
     width = scba.solve(**TRUTH, unit="eV", k_mesh=64).bandwidth
     assert abs(fit.band.width.value - width) < 3 * fit.band.width.deviation < 0.025
