@@ -35,7 +35,7 @@ def distinct_curves(curves: list[Data]) -> list[Data]:
     times = Counter[int]()
     for i in sorted(range(len(curves)), key=lambda i: -curves[i].used.sum()):
         curve, shared = curves[i], {j: _shared(curves[i], curves[j]) for j in kept}
-        copies = reduce(np.logical_or, shared.values(), np.False_)
+        copies = reduce(np.logical_or, shared.values(), np.zeros_like(curve.used))
         if not copies.any():
             kept[i] = curve
         elif rest := _without(curve, copies):
