@@ -3,7 +3,7 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 import surrogate
 from surrogate.data import Array, Dataset
@@ -12,8 +12,9 @@ from surrogate.models.poles.model import Poles
 from surrogate.models.poles.module import PoleModule, features
 from surrogate.models.poles.network import Network, affine
 from surrogate.models.poles.trainer import minimise
-from surrogate.training.devices import pick_device, tensor
+from surrogate.training.devices import one_thread, pick_device, tensor
 from surrogate.training.loop import seeded
+from surrogate.training.products import Linear
 
 
 class _Module(PoleModule):
@@ -21,8 +22,8 @@ class _Module(PoleModule):
 
     def __init__(self, data: Dataset, width: int, depth: int) -> None:
         super().__init__(data, width, depth, poles=1)
-        self.head = nn.Linear(width, len(data.omega))
-        self.anchor = torch.from_numpy(data.spectra.mean(axis=0))
+        self.head = Linear(width, len(data.omega))
+        self.anchor = torch.from_numpy(data.spectra.mean(axis=0))[None]
         self.reach = torch.full_like(self.anchor, math.sqrt(data.spectra.var(axis=0).mean()))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -35,6 +36,7 @@ class LinearHead(surrogate.Model):
     name = "linear-head"
     Options = Poles.Options  # type: ignore[assignment]
 
+    @one_thread()
     def _fit(self, train: Dataset, validation: Dataset, run: surrogate.Run) -> dict[str, Array]:
         options, device = self.options.sized_for(len(train)), pick_device(run.device)
         with seeded(run.seed):

@@ -12,7 +12,7 @@ from torch.nn.functional import mse_loss
 
 from scba.support.resources import require_memory
 from surrogate.data import Array
-from surrogate.training.devices import memory_explained, pick_device, tensor
+from surrogate.training.devices import memory_explained, pick_device, tensor, threads_for
 from surrogate.training.loop import Epoch, seeded, train
 from surrogate.training.minibatch import descend
 from surrogate.training.run import Run
@@ -77,7 +77,8 @@ def fit_network(
         return mse_loss(predicted, y_valid).double() * y_scale**2
 
     epochs = min(math.ceil(options.steps / math.ceil(len(x) / options.batch_size)), _MAX_EPOCHS)
-    train(network, [adam], run_epoch, validate, run, epochs=options.epochs or epochs)
+    with threads_for(options.batch_size * sum(p.numel() for p in network.parameters())):
+        train(network, [adam], run_epoch, validate, run, epochs=options.epochs or epochs)
     return {"x_mean": x_mean, "x_scale": x_scale} | _weights(network, y_mean, y_scale)
 
 

@@ -1,14 +1,17 @@
-"""Choose the device of a fit, and say so when its memory runs out."""
+"""Choose the device and the threads of a fit, and say so when its memory runs out."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from scba import InputError
 from scba.support.resources import core_count
+
+_WORTH_SHARING = 3e8  # multiplications in the forward pass of a step
 
 
 def pick_device(name: str) -> torch.device:
@@ -34,6 +37,26 @@ def pick_device(name: str) -> torch.device:
             raise InputError(f"the device {name} does not work ({reason}); use cpu") from error
         return torch.device("cpu")
     return device
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch and NumPy to one thread, for steps that are too short to share. Also a decorator.
+
+    More threads gain little on such steps, and wait for each other whenever a core is busy.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def threads_for(multiplications: float) -> AbstractContextManager[None]:
+    """Choose between one thread and all of them, for steps of about this many multiplications."""
+    return one_thread() if multiplications < _WORTH_SHARING else nullcontext()
 
 
 def describe(device: torch.device) -> str:

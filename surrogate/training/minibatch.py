@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .loop import Epoch
+from .soap import Soap
 
 
 def rise_and_fall(progress: float, warm_up: float = 0.02) -> float:
@@ -15,7 +16,7 @@ def rise_and_fall(progress: float, warm_up: float = 0.02) -> float:
 
 def descend(
     epoch: Epoch,
-    optimizer: torch.optim.Optimizer,
+    optimizer: torch.optim.Optimizer | Soap,
     batch_loss: Callable[..., Tensor],
     data: Sequence[Tensor],
     batch_size: int,
@@ -26,7 +27,7 @@ def descend(
     total = torch.zeros((), device=device)
     for rows in epoch.batches(n_rows, batch_size, device):
         optimizer.param_groups[0]["lr"] = rate * epoch.damping * rise_and_fall(epoch.progress)
-        loss = batch_loss(*(part[rows] for part in data))
+        loss = batch_loss(*(part.index_select(0, rows) for part in data))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

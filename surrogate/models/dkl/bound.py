@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from surrogate.training.products import product
+
 from .covariance import Covariance
 from .gp import DeepKernelGP
 
@@ -127,8 +129,8 @@ class _WhitenedMoments(torch.autograd.Function):
     def forward(
         ctx: Any, cross: Tensor, root: Tensor, whitener: Tensor, y: Tensor
     ) -> tuple[Tensor, Tensor]:
-        a = cross @ whitener.to(cross).T
-        aa, ay = (a.T @ a).double() / len(y), (y @ a).double() / len(y)
+        a = product(cross, whitener.to(cross).T)
+        aa, ay = product(a.T, a).double() / len(y), (y @ a).double() / len(y)
         ctx.save_for_backward(a, whitener, y, aa, ay)
         return aa, ay
 
@@ -136,6 +138,6 @@ class _WhitenedMoments(torch.autograd.Function):
     def backward(ctx: Any, grad_aa: Tensor, grad_ay: Tensor) -> Any:  # type: ignore[override]
         a, whitener, y, aa, ay = ctx.saved_tensors
         matrix, vector = (grad_aa + grad_aa.T) @ whitener, grad_ay @ whitener
-        grad_cross = (a @ (matrix / len(y)).to(a)).addr_(y, (vector / len(y)).to(a))
+        grad_cross = product(a, (matrix / len(y)).to(a)).addr_(y, (vector / len(y)).to(a))
         grad_root = -torch.addr(matrix.T @ aa, vector, ay).tril()
         return grad_cross, grad_root, None, None

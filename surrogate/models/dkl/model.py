@@ -8,7 +8,7 @@ import torch
 from surrogate.data import Array, Dataset
 from surrogate.models.base import View
 from surrogate.models.error_bars import ModelWithErrorBars
-from surrogate.training.devices import memory_explained
+from surrogate.training.devices import memory_explained, threads_for
 from surrogate.training.loop import seeded
 from surrogate.training.run import Run
 
@@ -45,8 +45,10 @@ class DklSvgp(ModelWithErrorBars):
 
     @memory_explained()
     def _fit(self, train: Dataset, validation: Dataset, run: Run) -> dict[str, Array]:
-        trainer = Trainer(self.options, train, validation, run)
-        trainer.fit()
+        config = self.options
+        with threads_for(config.batch_spectra * config.batch_energies * config.inducing**2):
+            trainer = Trainer(config, train, validation, run)
+            trainer.fit()
         self._device = trainer.device
         weights = {name: p.detach().cpu().numpy() for name, p in trainer.gp.by_name().items()}
         return weights | trainer.scaling._asdict()

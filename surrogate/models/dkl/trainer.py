@@ -15,6 +15,7 @@ from surrogate.training.devices import pick_device
 from surrogate.training.loop import Epoch, seeded, train
 from surrogate.training.minibatch import rise_and_fall
 from surrogate.training.run import Run
+from surrogate.training.soap import Soap
 
 from .bound import Moments, Predictor, block_rows, elbo, moments, natural_step
 from .config import Config
@@ -109,7 +110,7 @@ class Trainer:
 
     def run_epoch(self, epoch: Epoch) -> Tensor:
         """Take the steps of one epoch, and return the mean of the negative ELBO."""
-        if epoch.index == 0:
+        if epoch.index == 0 and self.config.warmup_steps:
             self._warm_up(epoch)
         losses = []
         visits = self.pairs // self.batch_energies
@@ -222,16 +223,12 @@ def _energy_chances(y: Tensor) -> Array:
     return chances / chances.sum()
 
 
-def _optimizer(gp: DeepKernelGP) -> torch.optim.Optimizer:
+def _optimizer(gp: DeepKernelGP) -> torch.optim.Optimizer | Soap:
     """Return the optimiser of all but q(u): one group for the network, and one for the rest."""
     rest = [gp.inducing, *gp.kernel.parameters(), *gp.likelihood.parameters()]
-    groups: list[dict[str, Any]] = [
-        {"params": list(gp.network.parameters()), "weight_decay": gp.config.weight_decay},
-        {"params": rest, "weight_decay": 0.0},
-    ]
+    network, decay = gp.network, gp.config.weight_decay
     if gp.config.optimizer == "adam":
-        return torch.optim.Adam(groups)
-    from pytorch_optimizer import SOAP
-
-    groups[1]["max_precondition_dim"] = 0  # which is Adam
-    return SOAP(groups, betas=(0.9, 0.99), precondition_frequency=20)
+        first = {"params": list(network.parameters()), "weight_decay": decay}
+        return torch.optim.Adam([first, {"params": rest}])
+    layers = (part for part in network.modules() if isinstance(part, torch.nn.Linear))
+    return Soap(layers, [network.raw_frequencies, *rest], weight_decay=decay)

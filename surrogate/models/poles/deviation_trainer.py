@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from scba.support.resources import require_memory
 from surrogate.data import Array, Dataset
-from surrogate.training.devices import memory_explained, pick_device, tensor
+from surrogate.training.devices import memory_explained, one_thread, pick_device, tensor
+from surrogate.training.products import Linear
 from surrogate.training.run import Run
 
 from . import sums
@@ -26,6 +27,7 @@ _GAINS = np.logspace(-2, 2, 17)
 
 
 @memory_explained()
+@one_thread()
 def fit_deviation(
     network: Network, data: Dataset, validation: Dataset, epochs: int, run: Run
 ) -> dict[str, Array]:
@@ -75,7 +77,7 @@ def _fit_envelope(
 ) -> dict[str, Array]:
     device = pick_device(run.device)
     omega, n_poles = tensor(seen.omega, device), seen.poles.shape[2]
-    head = nn.utils.skip_init(nn.Linear, seen.features.shape[1], 2 * n_poles, device=device)
+    head = nn.utils.skip_init(Linear, seen.features.shape[1], 2 * n_poles, device=device)
     nn.init.zeros_(head.weight)
     nn.init.zeros_(head.bias)
     start = tensor(np.repeat([0, math.log(seen.sizes.mean() / 4 + 1e-12)], n_poles), device)

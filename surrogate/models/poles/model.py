@@ -54,16 +54,16 @@ class Poles(ModelWithErrorBars):
             """Return these options with every None replaced."""
             # Power laws through settings that were tuned at 1,061 and at 10,612 spectra.
             size = min(n_spectra / 1061, 100)
-            width = self.width or 16 * round(6 * size**0.21)
-            batch_size = self.batch_size or round(133 * size**0.28)
-            steps = 10_000 * size**0.43
+            width = self.width or 16 * max(4, round(5 * size**0.21))
+            batch_size = self.batch_size or round(71 * size**0.3)
+            steps = 6000 * size**0.55
             return replace(
                 self,
-                poles=self.poles or (128 if size > 0.5 else 64),
+                poles=self.poles or (32 * round(4 * size**0.17) if size > 0.5 else 64),
                 width=width,
                 batch_size=batch_size,
                 epochs=self.epochs or math.ceil(steps / math.ceil(n_spectra / batch_size)),
-                learning_rate=self.learning_rate or 0.1 / math.sqrt(max(width, 100)),
+                learning_rate=self.learning_rate or 0.03 * (80 / max(width, 80)) ** 1.5,
             )
 
     name = "poles"

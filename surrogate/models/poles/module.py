@@ -9,6 +9,7 @@ from torch.nn.functional import silu
 
 from surrogate.data import Array, Dataset
 from surrogate.models.standardise import standardiser
+from surrogate.training.products import Linear
 
 from .network import MAX_LOG
 
@@ -30,10 +31,10 @@ class PoleModule(nn.Module):
     ) -> None:
         super().__init__()
         inputs = data.params.shape[1]
-        self.hidden = nn.ModuleList(nn.Linear(width if i else inputs, width) for i in range(depth))
+        self.hidden = nn.ModuleList(Linear(width if i else inputs, width) for i in range(depth))
         # A parameter that never varies gets no gradient, and must not act through random weights.
         next(self.hidden.parameters()).data[:, np.ptp(data.params, axis=0) == 0] = 0
-        self.head = nn.Linear(width, 4 * poles)
+        self.head = Linear(width, 4 * poles)
         for parameter in self.head.parameters():
             parameter.data *= _HEAD_GAIN
         self.min_width = _min_width(data, energy_unit)
@@ -44,7 +45,8 @@ class PoleModule(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         h = features(self.hidden, (x - self.x_mean) / self.x_scale)
-        raw = torch.addcmul(self.anchor, self.reach, self.head(h).view(len(x), 4, -1))
+        # The head lists pole after pole, so that the optimiser's blocks hold neighbouring poles.
+        raw = torch.addcmul(self.anchor, self.reach, self.head(h).view(len(x), -1, 4).mT)
         return to_poles(raw, self.min_width)
 
     @torch.no_grad()
@@ -53,7 +55,8 @@ class PoleModule(nn.Module):
         layers = [(layer.weight, layer.bias) for layer in (*self.hidden, self.head)]
         weight, bias = layers[0]
         layers[0] = weight / self.x_scale, bias - weight @ (self.x_mean / self.x_scale)
-        (weight, bias), reach = layers[-1], self.reach.ravel()
+        weight, bias = (p.unflatten(0, self.reach.T.shape).transpose(0, 1) for p in layers[-1])
+        weight, bias, reach = weight.flatten(0, 1), bias.ravel(), self.reach.ravel()
         layers[-1] = weight * reach[:, None], bias * reach + self.anchor.ravel()
         arrays = {"min_width": np.array(self.min_width)}
         for i, (weight, bias) in enumerate(layers):
@@ -101,4 +104,4 @@ def _anchors(data: Dataset, count: int) -> tuple[Array, Array]:
     spread = np.sqrt(np.cov(data.omega, aweights=share, ddof=0))
     ones = np.ones(count)
     anchor = np.stack([e, np.log(gap), np.log(a), 0 * ones])
-    return anchor, np.stack([0.55 * spread * ones, ones, ones, 3 * ones])
+    return anchor, np.stack([0.35 * spread * ones, ones, ones, ones])

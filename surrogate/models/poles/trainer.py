@@ -5,34 +5,29 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from pytorch_optimizer import SOAP
 from torch import Tensor, nn
 
 from scba.support.resources import require_memory
 from surrogate.data import ZONE, Array, Dataset
-from surrogate.training.devices import memory_explained, pick_device, tensor
+from surrogate.training.devices import memory_explained, one_thread, pick_device, tensor
 from surrogate.training.loop import Epoch, seeded, train
 from surrogate.training.minibatch import descend
 from surrogate.training.run import Run
+from surrogate.training.soap import Soap
 
 from .autograd import pole_sum
 from .module import PoleModule
 from .units import Units
 
-_SOAP: dict[str, Any] = {
-    "betas": (0.9, 0.99),
-    "shampoo_beta": 0.95,
-    "precondition_frequency": 30,
-    "eps": 1e-12,
-}
-#: A batch is a far smaller share of the zone's spectra, and longer averages suit its noise.
-_ZONE_SOAP = _SOAP | {"betas": (0.95, 0.99), "shampoo_beta": 0.99}
-_VALIDATIONS = 100
+#: A batch is a far smaller share of the zone's spectra, and a longer memory suits its noise.
+_MEMORY, _ZONE_MEMORY = 0.95, 0.98
+_VALIDATIONS = 50
 _FAINT = 0.1  # of the mean intensity: a fainter spectrum counts no more than one of this RMS
 _BYTES_PER_WEIGHT = 200  # with SOAP's matrices, and the copies for rollback
 
 
 @memory_explained()
+@one_thread()
 def fit_poles(
     data: Dataset, validation: Dataset, units: Units, options: Any, run: Run
 ) -> dict[str, Array]:
@@ -69,7 +64,7 @@ def fit_poles(
         batch_size=options.batch_size,
         rate=options.learning_rate,
         loss_unit=1.0 if relative else units.intensity,
-        settings=_ZONE_SOAP if relative else _SOAP,
+        memory=_ZONE_MEMORY if relative else _MEMORY,
         stage="poles",
         share=0.9,
     )
@@ -87,11 +82,11 @@ def minimise(
     batch_size: int,
     rate: float,
     loss_unit: float = 1.0,
-    settings: dict[str, Any] = _SOAP,
+    memory: float = _MEMORY,
     **stage: Any,
 ) -> None:
     """Minimise the mean of `row_loss` with SOAP. The log shows it times `loss_unit`."""
-    soap = SOAP(module.parameters(), weight_decay=0.0, **settings)
+    soap = Soap((part for part in module.modules() if isinstance(part, nn.Linear)), memory=memory)
 
     def batch_loss(*batch: Tensor) -> Tensor:
         return row_loss(*batch).mean()
