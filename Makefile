@@ -3,6 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 MPI ?= mpich
 RANKS ?= 2
+DEMO ?= runs/demo
 
 comma := ,
 BIN := $(CURDIR)/.venv/bin
@@ -19,12 +20,12 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 demo: $(INSTALLED)
-	mkdir -p runs/demo
-	env mpirun -n $(RANKS) scba-generate -o runs/demo/spectra.h5 --sobol 1326
-	$(BIN)/surrogate-fit runs/demo/spectra.h5 -o runs/demo/poles.safetensors
-	$(BIN)/surrogate-evaluate runs/demo/spectra.h5 runs/demo/poles.safetensors -o runs/demo/report.html
-	$(BIN)/surrogate-predict --model runs/demo/poles.safetensors --at -0.34 0.23 0.4 \
-		-o runs/demo/cuprate.csv --plot runs/demo/cuprate.png
+	mkdir -p $(DEMO)
+	env mpirun -n $(RANKS) scba-generate -o $(DEMO)/spectra.h5 --sobol 1326
+	$(BIN)/surrogate-fit $(DEMO)/spectra.h5 -o $(DEMO)/poles.safetensors
+	$(BIN)/surrogate-evaluate $(DEMO)/spectra.h5 $(DEMO)/poles.safetensors -o $(DEMO)/report.html
+	$(BIN)/surrogate-predict --model $(DEMO)/poles.safetensors --at -0.34 0.23 0.4 \
+		-o $(DEMO)/cuprate.csv --plot $(DEMO)/cuprate.png
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -4,23 +4,19 @@ python -m benchmarks.accuracy [--points 300] [--cases 2000]
 """
 
 import argparse
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from multiprocessing import get_context
 from unittest import mock
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import scba
 from scba.solver.band import BandSolver
 from scba.solver.hole import Hole
-from scba.support.resources import core_count
 from tests import random_cases
 
-from .timing import print_table, seconds
+from .timing import on_all_cores, print_table, seconds
 
 FINER = 3
 MOMENTA = [(0, 0), (1, 0), (0.5, 0.5)]
@@ -37,16 +33,6 @@ CASES = {  # changes to the `lorentzian` preset, and J
     "3,001 energies": ({"n_omega": 3001}, 0.4),
 }
 VARIATIONS = {"twice the mesh": (256, 1), "half the η": (128, 2)}  # of the band
-
-
-def on_all_cores(work: Callable, *arguments: Iterable) -> list:
-    """Like `map`, in one process of one thread for each core."""
-    with ProcessPoolExecutor(core_count(), get_context("spawn"), one_thread) as pool:
-        return list(pool.map(work, *arguments))
-
-
-def one_thread() -> None:
-    threadpool_limits(1)
 
 
 def errors(points: np.ndarray, settings: scba.Settings) -> tuple[np.ndarray, float, float]:

@@ -2,10 +2,12 @@
 
     python -m benchmarks.intervals [--folder FOLDER]
 
-The first run fits 30 models, in about 15 minutes. They stay in the folder.
+The first run fits 30 models, in about 6 CPU-minutes. They stay in the folder.
 """
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +18,7 @@ import scba
 import surrogate
 from surrogate import metrics
 
-from .timing import print_table
+from .timing import on_all_cores, print_table
 
 BOX = np.array([[-0.5, 0.5], [-0.5, 0.5], [0.2, 1]])
 WIDER = np.array([[-1, 1], [-1, 1], [0.1, 2]])
@@ -49,15 +51,15 @@ def solved(points: np.ndarray) -> surrogate.Dataset:
     return surrogate.Dataset.from_arrays(points, truth.dos, truth.omega, box=BOX, settings=settings)
 
 
-def fitted(folder: Path, case: Case, seed: int) -> surrogate.Model:
-    """Each seed has its own points, split and starting weights."""
+def fitted(folder: Path, case: Case, seed: int) -> Path:
+    """Return a model's file. Each seed has its own points, split and starting weights."""
     path = folder / f"{case.model}-{'gap' if case.gap else 'box'}-{case.spectra}-{seed}.safetensors"
     if not path.exists():
         rng = np.random.default_rng([seed, case.spectra, case.gap])
         points = rng.uniform(*BOX.T, (8 * case.spectra, 3))
         data = solved(points[~(case.gap & in_gap(points))][: case.spectra])
         surrogate.fit(data, case.model, seed=seed, device="cpu", output=path)
-    return surrogate.load(path)
+    return path
 
 
 def figures(models: list[surrogate.Model], new: surrogate.Dataset) -> list[str]:
@@ -97,8 +99,9 @@ def main(folder: Path, points: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     new = solved(np.random.default_rng([2027, 2]).uniform(*BOX.T, (points, 3)))
     rows, groups = [], {}
+    on_all_cores(partial(fitted, folder), *zip(*product(CASES, SEEDS), strict=True))
     for case in CASES:
-        models = [fitted(folder, case, seed) for seed in SEEDS]
+        models = [surrogate.load(fitted(folder, case, seed)) for seed in SEEDS]
         seen = f"{len(models[0].info.train_keys)} + {len(models[0].info.validation_keys)}"
         where, subset = ("in the gap", new[in_gap(new.params)]) if case.gap else ("anywhere", new)
         rows.append([f"`{case.model}`", f"{case.spectra:,} ({seen})", where])

@@ -7,8 +7,6 @@ on from where it was stopped. A model is fitted again only if its options change
 """
 
 import json
-import platform
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +25,7 @@ from surrogate.models.catalogue import INVERSE_PREFIX
 from surrogate.training.devices import pick_device
 
 from .linear_head import LinearHead
+from .timing import processor
 
 SAMPLE, FULL, SEVEN = "paper_13265.h5", "paper_full.h5", "seven_8192.h5"
 DESIGNS = {
@@ -51,12 +50,11 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "knn": Case(SAMPLE, "overall_rmse", 15.3e-3, {"model": "knn", "config": "paper"}),
-    "krr": Case(SAMPLE, "overall_rmse", 15.5e-3, {"model": "krr", "config": "paper"}),
+    "knn-paper": Case(SAMPLE, "overall_rmse", 15.3e-3, {"model": "knn", "config": "paper"}),
+    "krr-paper": Case(SAMPLE, "overall_rmse", 15.5e-3, {"model": "krr", "config": "paper"}),
     "ffnn": Case(SAMPLE, "mean_rmse", 7.83e-3, {"model": "ffnn"}),
     "poles": Case(SAMPLE, "mean_rmse", None, {"model": "poles"}),
     "dkl-svgp": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"}),
-    "dkl-svgp-paper-short": Case(SAMPLE, "mean_rmse", 4.54e-3, SCALED_DOWN | {"epochs": 54}),
     "dkl-svgp-paper": Case(SAMPLE, "mean_rmse", 4.54e-3, SCALED_DOWN | {"epochs": 120}),
     "ffnn-large-tenth": Case(SAMPLE, "mean_rmse", None, {"model": "ffnn-large", "steps": 3000}),
     "pole-head": Case(SAMPLE, "mean_rmse", None, {"model": "poles", "epochs": 120}),
@@ -71,7 +69,7 @@ CASES = {
 }
 #: Cases of one store that are scored together.
 REPORTS = {
-    "tables": ("ffnn-large-tenth", "dkl-svgp", "dkl-svgp-paper-short", "dkl-svgp-paper", "ffnn"),
+    "tables": ("ffnn-large-tenth", "dkl-svgp", "dkl-svgp-paper", "ffnn"),
     "ablation": ("pole-head", "linear-head"),
     "seven": ("seven-poles", "seven-dkl-svgp", "seven-ffnn"),
 }
@@ -94,9 +92,7 @@ def hardware(model: surrogate.Model, device: str) -> str:
     """Name what the model was trained on."""
     if model.iterative and (chosen := pick_device(device)).type == "cuda":
         return torch.cuda.get_device_name(chosen)
-    cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    return f"{torch.get_num_threads()} × {named[1] if named else platform.machine()}"
+    return processor()
 
 
 def is_fitted(name: str, folder: Path) -> bool:

@@ -1,11 +1,11 @@
 """The solver against each surrogate: error, training time, time to predict, and break-even.
 
     python -m benchmarks.surrogates           a quick look: 378 spectra, 8 s of training each
-    python -m benchmarks.surrogates --full    default training on 119 to 11,938 spectra: 40 minutes
+    python -m benchmarks.surrogates --full    default training on 119 to 11,938 spectra
 
 Both draw the error against the number of spectra that a fit sees, of which a ninth validate. The
 data and the models stay in the folder, so the same command carries on where it was stopped, and
-times the predictions anew.
+times the predictions anew. ``--full`` shares its store and its largest fits with `reproduce`.
 """
 
 from pathlib import Path
@@ -29,18 +29,20 @@ BATCH = 2048
 
 
 class Plan(NamedTuple):
+    folder: str
     sample: int
     sizes: tuple[int, ...]  # training and validation spectra together
     time_budget: float | None
 
 
-QUICK = Plan(420, (378,), 8.0)
-FULL = Plan(13_265, (119, 1194, 11_938), None)
+QUICK = Plan("runs/surrogates", 420, (378,), 8.0)
+FULL = Plan("runs/reproduce", 13_265, (119, 1194, 11_938), None)
 
 
 def fitted(folder: Path, store: Path, plan: Plan, name: str, size: int) -> surrogate.Model:
     """Fit on about `size` rows of the training and validation splits, unless that is saved."""
-    path = folder / f"{name}-{size}.safetensors"
+    stem = name if size == plan.sizes[-1] else f"{name}-{size}"
+    path = folder / f"{stem}.safetensors"
     if not path.exists():
         options = {"train_fraction": size / plan.sizes[-1], "time_budget": plan.time_budget}
         surrogate.fit(store, name, output=path, device="cpu", **options)
@@ -83,13 +85,13 @@ def learning_curve(errors: dict[int, dict[str, float]]) -> Figure:
 
 @click.command()
 @click.option("--full", is_flag=True, help="Train with default settings, on every size.")
-@click.option("--folder", type=click.Path(path_type=Path), default="runs/surrogates")
-def main(full: bool, folder: Path) -> None:
+@click.option("--folder", type=click.Path(path_type=Path), help="For the data and the models.")
+def main(full: bool, folder: Path | None) -> None:
     """Compare the solver with the surrogates."""
     plan = FULL if full else QUICK
-    folder /= "full" if full else "quick"
+    folder = folder or Path(plan.folder)
     folder.mkdir(parents=True, exist_ok=True)
-    store = folder / "spectra.h5"
+    store = folder / f"paper_{plan.sample}.h5"
     scba.generate(store, scba.sample(plan.sample), progress=full)
     data, errors = surrogate.load_data(store), {}
     for size in plan.sizes:

@@ -1,4 +1,4 @@
-"""What the benchmarks share: the unit of speed, a stopwatch and Markdown tables."""
+"""What the benchmarks share: the unit of speed, a stopwatch, a pool and Markdown tables."""
 
 import os
 import platform
@@ -6,12 +6,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
+from scba.support.resources import core_count
+
+ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 MATMUL_FLOPS = 2 * 1024**3
 _FORCED_KERNEL = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 _MATMUL = """
@@ -80,6 +86,15 @@ def true_matmul() -> tuple[float, str]:
 
 def matmul_seconds() -> float:
     return true_matmul()[0]
+
+
+def on_all_cores(work: Callable, *arguments: Iterable) -> list:
+    """Like `map`, in one process of one thread for each core."""
+    with (
+        mock.patch.dict(os.environ, ONE_THREAD),
+        ProcessPoolExecutor(core_count(), get_context("spawn")) as pool,
+    ):
+        return list(pool.map(work, *arguments))
 
 
 def processor() -> str:

@@ -98,7 +98,7 @@ def _march_cost(hamiltonian: Hamiltonian, settings: Settings, *, shifted: bool) 
 
 
 def _cost_of_steps(count: Any, taps: Any, sites: float, transform: Any) -> tuple[Any, Any]:
-    seconds = 4e-4 + count * (2.5e-10 * transform + sites * (6e-9 + 6e-11 * taps) + 1e-6)
+    seconds = 4e-4 + count * (1.7e-10 * transform + sites * (4e-9 + 4e-11 * taps) + 1e-6)
     return seconds, 8 * sites * (count + 6 * taps + 200)
 
 

@@ -56,7 +56,7 @@ class Poles(ModelWithErrorBars):
             size = min(n_spectra / 1061, 100)
             width = self.width or 16 * max(4, round(5 * size**0.21))
             batch_size = self.batch_size or round(71 * size**0.3)
-            steps = 6000 * size**0.55
+            steps = 6000 * size**0.5
             return replace(
                 self,
                 poles=self.poles or (32 * round(4 * size**0.17) if size > 0.5 else 64),

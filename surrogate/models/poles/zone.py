@@ -48,7 +48,7 @@ class ZonePoles(Poles):
                 width=width,
                 batch_size=batch_size,
                 epochs=self.epochs or math.ceil(steps / math.ceil(n_spectra / batch_size)),
-                learning_rate=self.learning_rate or 0.05 / math.sqrt(max(width, 100)),
+                learning_rate=self.learning_rate or 0.01 * (128 / max(width, 112)) ** 1.5,
             )
 
     name = "poles-zone"
