@@ -11,11 +11,8 @@ Studies run one fit on each core. The simulation shares no code with the fit:
 it solves at the true η with a finer step, and convolves by a direct sum.
 """
 
-import os
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,9 +22,8 @@ from scipy.interpolate import CubicSpline
 
 import scba
 import surrogate
-from scba.support.resources import core_count
 
-from .timing import print_table, run
+from .timing import on_all_cores, print_table, run
 
 MAIN = ("t", "tp", "tpp", "J")
 VERDICTS = ("ok", "unconstrained", "poor-fit")
@@ -170,14 +166,6 @@ def control_case(seed):
     return row | {"group": kind}
 
 
-def collect(case, seeds):
-    """Return each seed's row, from one process of one thread on each core."""
-    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
-        os.environ[f"{library}_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(core_count(), get_context("spawn")) as pool:
-        return list(pool.map(case, seeds))
-
-
 def coverage(name, group):
     column = {key: np.array([r[key] for r in group]) for key in group[0] if key != "reasons"}
     truth, error = column["truth"], abs(column["value"] - column["truth"])
@@ -218,7 +206,7 @@ def run_studies(studies, counts, first_seed):
             row
             for name, case in parts.items()
             if counts[name]
-            for row in collect(case, range(first_seed, first_seed + counts[name]))
+            for row in on_all_cores(case, range(first_seed, first_seed + counts[name]))
         ]
         if rows:
             report(rows)
