@@ -84,7 +84,8 @@ class Soap:
     @property
     def _unbiased(self) -> float:
         """Makes up for averages that started at zero."""
-        return math.sqrt(1 - _SQUARES_MEMORY**self._steps) / (1 - self._momentum**self._steps)
+        missing = (1 - _LOOK_AHEAD) * self._momentum**self._steps
+        return math.sqrt(1 - _SQUARES_MEMORY**self._steps) / (1 - missing)
 
     def _adam(self, gradient: Tensor, state: State) -> Tensor:
         if "mean" not in state:

@@ -75,8 +75,8 @@ class Trainer:
         self.scaling = scaling = Scaling.of(data, config.log_floor, config.pooled_scale)
         with seeded(run.seed):
             self.gp = DeepKernelGP(config, data.params.shape[1])
-        # A parameter that never varies gets no gradient, and must not act through random weights.
-        next(self.gp.network.branch.parameters()).data[:, np.ptp(data.params, axis=0) == 0] = 0
+        self._constant = np.ptp(data.params, axis=0) == 0
+        self._mute_constants()
         self.gp.to(self.device)
         self.omega = self.gp.tensor(scaling.omega)
         self.x, self.y = self._tensors(data)
@@ -105,6 +105,7 @@ class Trainer:
             patience=config.patience,
             validate_every=1 if config.epochs else math.ceil(_STEPS_BETWEEN_SCORES / steps),
         )
+        self._mute_constants()
         if config.closed_form:
             self._refit(FINAL_REFIT_SPECTRA)
 
@@ -159,6 +160,10 @@ class Trainer:
         with np.errstate(over="raise"):  # returns to the last good state
             errors = self.scaling.spectra(mean) - self.validation.spectra
             return np.sqrt(np.mean(errors**2, axis=1)).mean()
+
+    def _mute_constants(self) -> None:
+        """A parameter that never varies must not act through random weights, or SOAP's rounding."""
+        next(self.gp.network.branch.parameters()).data[:, self._constant] = 0
 
     def _warm_up(self, epoch: Epoch) -> None:
         """Train the noise alone."""
@@ -228,7 +233,7 @@ def _optimizer(gp: DeepKernelGP) -> torch.optim.Optimizer | Soap:
     rest = [gp.inducing, *gp.kernel.parameters(), *gp.likelihood.parameters()]
     network, decay = gp.network, gp.config.weight_decay
     if gp.config.optimizer == "adam":
-        first = {"params": list(network.parameters()), "weight_decay": decay}
+        first: dict[str, Any] = {"params": list(network.parameters()), "weight_decay": decay}
         return torch.optim.Adam([first, {"params": rest}])
     layers = (part for part in network.modules() if isinstance(part, torch.nn.Linear))
     return Soap(layers, [network.raw_frequencies, *rest], weight_decay=decay)

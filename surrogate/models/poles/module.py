@@ -32,13 +32,12 @@ class PoleModule(nn.Module):
         super().__init__()
         inputs = data.params.shape[1]
         self.hidden = nn.ModuleList(Linear(width if i else inputs, width) for i in range(depth))
-        # A parameter that never varies gets no gradient, and must not act through random weights.
-        next(self.hidden.parameters()).data[:, np.ptp(data.params, axis=0) == 0] = 0
         self.head = Linear(width, 4 * poles)
         for parameter in self.head.parameters():
             parameter.data *= _HEAD_GAIN
         self.min_width = _min_width(data, energy_unit)
         x_mean, x_scale = standardiser(data.params)
+        x_scale[np.ptp(data.params, axis=0) == 0] = np.inf  # what never varies must have no effect
         constants = x_mean, x_scale / _INPUT_GAIN, *_anchors(data, poles)
         for name, value in zip(("x_mean", "x_scale", "anchor", "reach"), constants, strict=True):
             self.register_buffer(name, torch.tensor(value, dtype=torch.float32))
