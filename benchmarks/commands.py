@@ -77,7 +77,7 @@ def cases() -> Iterator[tuple]:
     yield "solve, `--check`", f"{SOLVE} --check -o r.h5", lambda: solve(check=True)
     askew = "G,(0.5,0.13)"
     yield "solve, a path off the mesh", f"{SOLVE} --path {askew} -o r.h5", lambda: solve(askew)
-    for energy in (0.1, 0.01):
+    for energy in (0.2, 0.05):
         yield (
             f"solve, a phonon with g = 0.4 and Ω = {energy}",
             f"{SOLVE} --phonon-coupling 0.4 --phonon-energy {energy} -o r.h5",

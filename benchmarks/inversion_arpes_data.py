@@ -78,7 +78,8 @@ class Scan:
     """One curve's or cut's own effects.
 
     A cut lies `aside` of its line, takes in a `slit` of this full width, and has a Gaussian of FWHM
-    `k_blur` along it. The deeper band lies `beyond` the window. A `matrix` element tilts the
+    `k_blur` along it. It is `stretched` from its start, and `turned` by this slope.
+    The deeper band lies `beyond` the window. A `matrix` element tilts the
     spectrum, and the analyser's `transmission` all that is recorded; both are per eV.
     """
 
@@ -92,6 +93,8 @@ class Scan:
     k_blur: float = 0.0
     matrix: float = 0.0
     transmission: float = 0.0
+    stretched: float = 0.0
+    turned: float = 0.0
 
     def rows(self, sample, line, distance, brightness, nodes):
         """Return a cut's EDCs. The blur favours the side on which the `brightness` is higher."""
@@ -99,9 +102,10 @@ class Scan:
         steps = deviates * self.k_blur / 2.355
         weights = weights * np.exp(np.outer(np.gradient(np.log(brightness), distance), steps))
         shares = linalg.block_diag(*weights / weights.sum(axis=1, keepdims=True))
-        along = np.add.outer(distance + self.k_shift, steps).ravel()
+        along = np.add.outer((1 + self.stretched) * distance + self.k_shift, steps).ravel()
         sides, parts = np.polynomial.legendre.leggauss(nodes // 2 + 1)
-        k = np.vstack([momenta(line, along, self.aside + side * self.slit / 2) for side in sides])
+        aside = self.aside + self.turned * (along - along.mean())[:, None]
+        k = np.vstack([momenta(line, along, aside + side * self.slit / 2) for side in sides])
         return sample.edcs(k, np.kron(parts / 2, shares))
 
     def basis(self, fine, energy):
@@ -136,6 +140,7 @@ def draw_scan(rng, shift=True, shirley=True, tilt=True):
         *rng.uniform([0.15, 0.15], [0.5, 0.3]),
         *rng.uniform([-0.05, 0.01, 0], [0.05, 0.05, 0.05 * LATTICE / np.pi]),
         *rng.uniform(-0.2, 0.2, 2) * tilt,
+        *rng.uniform(-1, 1, 2) * [0.01, 0.03],
     )
 
 

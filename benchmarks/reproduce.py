@@ -54,6 +54,7 @@ CASES = {
     "krr-paper": Case(SAMPLE, "overall_rmse", 15.5e-3, {"model": "krr", "config": "paper"}),
     "ffnn": Case(SAMPLE, "mean_rmse", 7.83e-3, {"model": "ffnn"}),
     "poles": Case(SAMPLE, "mean_rmse", None, {"model": "poles"}),
+    "poles-long": Case(SAMPLE, "mean_rmse", None, {"model": "poles", "epochs": 500}),
     "dkl-svgp": Case(SAMPLE, "mean_rmse", 4.54e-3, {"model": "dkl-svgp"}),
     "dkl-svgp-paper": Case(SAMPLE, "mean_rmse", 4.54e-3, SCALED_DOWN | {"epochs": 120}),
     "ffnn-large-tenth": Case(SAMPLE, "mean_rmse", None, {"model": "ffnn-large", "steps": 3000}),

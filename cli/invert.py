@@ -89,7 +89,7 @@ def main(
     All energies are in the data's unit. --fix, --bound and --prior take t, tp, tpp, J and the
     Hamiltonian's further terms, such as Jc; their ratios, such as tp/t; broadening, eta, offset,
     resolution, intensity, background and slope; and the effects envelope, skew, shirley, foot,
-    shift, tilt, tip, k_shift, k_offset, k_spread and k_resolution.
+    shift, tilt, tip, k_shift, k_stretch, k_offset, k_angle, k_spread and k_resolution.
 
     Repeat --k or --cut for each curve or cut. Give FILES, --window, --block and the column options
     either once for all or once for each.

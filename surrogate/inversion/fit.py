@@ -21,12 +21,12 @@ from .labels import common_unit
 from .limits import Limits, Ranges, build_limits, named_options, with_resolution
 from .noise import redundancy
 from .parameters import CUT_EFFECTS, EFFECTS, RATIOS, Array, Layout, T
-from .phonon import phonon_faults
+from .phonon import phonon_faults, phonon_hint
 from .report import conclude
 from .result import Inversion
 from .sources import Solver, Source
 from .stages import Stages
-from .stencil import moved
+from .stencil import aligned
 
 
 def invert(
@@ -129,6 +129,8 @@ def _report(
     polished, fits = forward.source is ladder[-1], forward.fits(x)
     freedom = max(forward.points - free_count(forward), 1)
     faults = verdict.faults(curves, fits, minima[:1], limits, freedom, unit)
+    if polished and faults:
+        faults += phonon_hint(limits.layout)
     if not (polished or faults):
         faults = ["the search found no spectrum that resembles the data"]
     reduced_chi2 = float(minima.chi2[0]) / freedom
@@ -185,16 +187,15 @@ def _fitted_curve(curve: Data, panel: Panel, covariance: Array, error: Array) ->
 
 
 def _fitted_cut(cut: Data, panel: Panel, layout: Layout, x: Array, i: int) -> FittedCut:
-    assert cut.line is not None and cut.k is not None
+    assert cut.line is not None
     line = cut.line
-    shift, *steps = (layout.take(x[None], kind, i) for kind in ("shift", "k_shift", "k_offset"))
     return FittedCut(
         description=cut.description,
         path=line.label,
         distance=line.coordinate,
         distance_unit=line.unit,
-        k=moved(cut.k, line, *steps),
-        shift=float(shift[0] * x[T]),
+        k=aligned(cut, layout, x[None], i)[0],
+        shift=float(layout.take(x[None], "shift", i)[0] * x[T]),
         energy=cut.energy,
         intensity=np.where(cut.used, cut.intensity, np.nan),
         noise=np.where(cut.used, cut.noise, np.nan),

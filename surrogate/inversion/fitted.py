@@ -61,7 +61,7 @@ class FittedCut:
     path, distance, distance_unit
         The line that the cut follows, and each momentum's place on it as the data state it.
     k, shift
-        Those momenta in units of π with the fitted ``k_shift`` and ``k_offset``; and ``shift``.
+        Those momenta in units of π with the fitted alignment; and ``shift``.
     """
 
     description: str

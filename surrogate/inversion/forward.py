@@ -22,7 +22,7 @@ from .limits import Limits
 from .parameters import AMPLITUDES, OFFSET, Array, Mask, T
 from .quadratic import damped_inverse, diagonal_size, minimise, times
 from .sources import Source
-from .stencil import Stencil, stencil
+from .stencil import Stencil, from_middle, stencil
 
 _VALUES_AT_ONCE = 150_000  # of the spectra, so that the work stays near the processor's cache
 
@@ -99,11 +99,20 @@ class Forward:
             part = result[start : start + batch]
             for panel, curve in zip(self.panels(part.x), self.curves, strict=True):
                 _add(part, panel, curve, amplitudes and curve.line is None)
-        # On a mirror line JᵀWJ has no curvature in k_offset, and a step would overshoot. The second
-        # derivative by it is twice the first by the variance, which is the next entry.
-        (offsets,) = np.nonzero(np.equal(self._layout.kinds, "k_offset"))
-        result.curvature[:, offsets, offsets] += (-2 * result.gradient[:, offsets + 1]).clip(0)
+        if "k_offset" in self._layout.optional:
+            self._bend_sideways(result)
         return result
+
+    def _bend_sideways(self, at: Minima) -> None:
+        """On a mirror line JᵀWJ has no curvature across the cut, and a step would overshoot.
+
+        The second derivative by a sideways move is twice the first by the variance.
+        """
+        for i, cut in enumerate(self.curves):
+            bend = (-2 * at.gradient[:, self._layout.places["k_spread", i]]).clip(0)
+            for kind, move in (("k_offset", 1), ("k_angle", np.radians(from_middle(cut)))):
+                place = self._layout.places[kind, i]
+                at.curvature[:, place, place] += bend * np.mean(move**2)
 
     def panels(self, x: Array, *, slopes: bool = True) -> Iterator[Panel]:
         """Yield the model of each curve or cut."""

@@ -31,12 +31,13 @@ Ranges = Mapping[str, tuple[float, float]]
 
 
 class Prior(NamedTuple):
-    """A Gaussian on one entry: on its product with t if `in_unit`, and on the root of a square."""
+    """A Gaussian on one entry: on its product with t if `in_unit`, and on its root if `on_root`."""
 
     place: int
     in_unit: bool
     mean: float
     deviation: float
+    on_root: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,12 @@ class Limits:
         """Return each prior's residual (N, priors), and the slopes of what it holds by `x`."""
         residuals = np.empty((len(x), len(self.priors)))
         slopes = np.zeros((*residuals.shape, x.shape[1]))
-        for n, (place, in_unit, mean, deviation) in enumerate(self.priors):
+        for n, (place, in_unit, mean, deviation, on_root) in enumerate(self.priors):
             value, slope = x[:, place], slopes[:, n]
             slope[:, place] = 1
             if in_unit:
                 value, slope[:, place], slope[:, T] = value * x[:, T], x[:, T], value
-            elif ENTRIES[self.layout.kinds[place]].squared:
+            elif on_root:
                 value = np.sqrt(value)
                 slope[:, place] = 0.5 / np.maximum(value, deviation / 2)
             residuals[:, n] = (mean - value) / deviation
@@ -114,9 +115,9 @@ class Limits:
     def likely(self, deviations: float = 3.0) -> "Limits":
         """Return these limits narrowed to what the priors make likely, for starting a search."""
         result = self
-        for place, in_unit, mean, deviation in self.priors:
+        for place, in_unit, mean, deviation, on_root in self.priors:
             wanted = mean + deviations * deviation * np.array([-1, 1])
-            if ENTRIES[self.layout.kinds[place]].squared:
+            if on_root:
                 wanted *= abs(wanted)
             narrowed = result.narrowed([place], in_unit, wanted)
             if not narrowed.empty and not narrowed.inside(POLISH_BOX).empty:
@@ -266,7 +267,8 @@ def _priors(limits: Limits, given: Ranges) -> tuple[Prior, ...]:
             )
         if name.lower() == "eta":
             mean, deviation = 2 * (mean - BASE_ETA), 2 * deviation
-        priors += [Prior(p, in_unit, mean, deviation) for p in places if not limits.fixed[p]]
+        shape = mean, deviation, ENTRIES[layout.kinds[places[0]]].squared
+        priors += [Prior(p, in_unit, *shape) for p in places if not limits.fixed[p]]
     taken = {prior.place for prior in priors}
     for place, kind in enumerate(layout.kinds):
         if (usual := ENTRIES[kind].prior) and place not in taken and not limits.fixed[place]:

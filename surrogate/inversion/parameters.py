@@ -38,10 +38,11 @@ EFFECTS = {
     "shift": ("shift",),
     "tilt": ("tilt", "tilt_background"),
     "k_shift": ("k_shift",),
-    "k_offset": ("k_offset", "k_spread"),
+    "k_stretch": ("k_stretch",),
+    "k_offset": ("k_offset", "k_spread", "k_angle"),
     "k_resolution": ("k_resolution",),
 }
-CUT_EFFECTS = {"k_shift", "k_offset", "k_resolution"}
+CUT_EFFECTS = {"k_shift", "k_stretch", "k_offset", "k_resolution"}
 
 # The range of (t′, t″, J)/t. The search keeps to the shipped model's; the polish may leave it,
 # so that a minimum near its edge is not cut off.
@@ -98,8 +99,11 @@ _SHARED = {
 _OWN = {
     "shift": Entry(over_t=True, prior=(0, 0.06)),
     "k_shift": Entry(-0.25, 0.25, 0.04, prior=(0, 0.02)),
+    "k_stretch": Entry(-0.2, 0.2, 0.05, prior=(0, 0.005)),
+    "k_angle": Entry(-15, 15, 3, prior=(0, 2)),
     "k_offset": Entry(-0.25, 0.25, 0.03, prior=(0, 0.03)),
-    "k_spread": Entry(0, 0.1**2, 0.05**2, squared=True),
+    # On a mirror line it stands for the offset too, whose prior would be void if it had none.
+    "k_spread": Entry(0, 0.1**2, 0.05**2, squared=True, prior=(0, 0.05**2)),
     "k_resolution": Entry(0, 0.15**2, 0.08**2, squared=True),
     "tilt": Entry(stride=0.1, power=-1, prior=(0, 0.1)),
     # A cut's background tilts with the analyser's transmission, but not with a matrix element.

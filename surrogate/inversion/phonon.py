@@ -13,18 +13,27 @@ from . import terms
 from .descent import advance, measure
 from .forward import Forward
 from .judgement import source_error
-from .parameters import Array
+from .parameters import Array, Layout
 from .sources import Solver
 
 # In units of t. The shape hardly depends on the energy, and grows as the coupling squared.
 _ENERGY, _WEAK, _COUPLINGS = 0.15, 0.1, (0.2, 0.3, 0.45, 0.65)
 _EVIDENCE = 12.0  # in χ²; noise alone reaches it once in 3,000 fits
+_ADVICE = "free it, as by --bound phonon_coupling/t=0:1 --bound phonon_energy/t=0.08:0.3"
+
+
+def phonon_hint(layout: Layout) -> list[str]:
+    """Return what else to try after a poor fit."""
+    return [f"if a phonon is coupled to the moving hole, {_ADVICE}"] * _lacks_phonon(layout)
+
+
+def _lacks_phonon(layout: Layout) -> bool:
+    return "envelope" in layout.optional and "phonon_energy" not in layout.optional
 
 
 def phonon_faults(forward: Forward, solver: Solver, x: Array, scale: float) -> list[str]:
     """Return a reason to call the fit `x` poor, if it lacks the solver's phonon and needs it."""
-    optional = forward.limits.layout.optional
-    if "envelope" not in optional or "phonon_energy" in optional:
+    if not _lacks_phonon(forward.limits.layout):
         return []
     names = [*terms.reduced_names(solver.names), "phonon_coupling", "phonon_energy"]
     coupled = replace(solver, names=names).source()
@@ -41,6 +50,6 @@ def phonon_faults(forward: Forward, solver: Solver, x: Array, scale: float) -> l
     gain = (least_chi2(0) - min(map(least_chi2, _COUPLINGS))) / scale
     reason = (
         f"a phonon that is coupled to the moving hole would lower χ² by about {gain:.0f}, and the "
-        "envelope cannot stand for it; give ranges for phonon_coupling and phonon_energy"
+        f"envelope cannot stand for it; {_ADVICE}"
     )
     return [reason] * (gain > _EVIDENCE)

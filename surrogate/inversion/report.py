@@ -10,11 +10,19 @@ from scba.axes import SIGNS
 from .band import FittedBand
 from .fitted import Fitted
 from .judgement import Judgement
-from .limits import Limits
-from .parameters import EFFECTS, OFFSET, Array, T
+from .limits import Limits, Prior
+from .parameters import EFFECTS, OFFSET, Array, Layout, T
 from .result import Inversion
 
 _SUFFIXES = {-1: "/t", 0: "", 1: "*t"}  # by the power of t on a parameter that a prior holds
+
+
+def _held(prior: Prior, layout: Layout) -> str:
+    """Name what a prior holds."""
+    name = layout.names[prior.place]
+    if layout.column("squared")[prior.place] and not prior.on_root:
+        return f"{name}^2"
+    return name + _SUFFIXES[prior.in_unit - int(layout.over_t[prior.place])]
 
 
 def conclude(
@@ -45,10 +53,7 @@ def conclude(
             name: [end if math.isfinite(end) else None for end in ends]
             for name, ends in found.ranges.items()
         },
-        priors={
-            layout.names[place] + _SUFFIXES[in_unit - int(layout.over_t[place])]: [mean, spread]
-            for place, in_unit, mean, spread in limits.priors
-        },
+        priors={_held(p, layout): [p.mean, p.deviation] for p in limits.priors},
         band=None if faults else band,
         version=version("scba-surrogate"),
         curves=list(curves),

@@ -23,6 +23,7 @@ SAVED_RESULT = json_kind("a saved fit", "format", "verdict", "parameters", "rati
 _STRONG_CORRELATION = 0.9
 _NAMED_SPIKES = 10
 _CLEAR_MISFIT = 1.5  # in reduced χ²
+_CUT_UNITS = "; momenta in π/a, and k_angle in degrees"
 _NO_ENERGIES = ("Zc", "ising", "three_site", "skew", "tip", "k_", "shirley", "foot_")
 
 
@@ -152,7 +153,7 @@ class Inversion:
         for name, estimate in self.parameters.items():
             heading = f"{f'value [95% interval], {self.unit}':46}over t"
             if name.startswith(_NO_ENERGIES):
-                heading = "pure numbers" + "; momenta in π/a" * bool(CUT_EFFECTS & {*self.effects})
+                heading = "pure numbers" + _CUT_UNITS * bool(CUT_EFFECTS & {*self.effects})
             elif name.startswith("tilt"):
                 heading = f"per {self.unit}"
             elif name.startswith(AMPLITUDES):

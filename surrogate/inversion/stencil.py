@@ -2,7 +2,8 @@
 
 Along the cut a row is spread by its bin and by `k_resolution`, about `k_shift`. Across the cut it
 is spread by `k_spread`, about `k_offset`. Each spread is a second difference times its variance,
-so the spectrum is linear in that variance near zero.
+so the spectrum is linear in that variance near zero. `k_stretch` and `k_angle` act about the middle
+of the cut.
 
 On a mirror line the spectrum is even in `k_offset`: its derivative vanishes at zero, and the
 curvature of χ² would claim that an offset cannot move the other parameters. But there an offset
@@ -53,18 +54,43 @@ def stencil(cut: Data, layout: Layout, x: Array, panel: int) -> Stencil:
     by_variance = (along**2 / 2 - centre) / reach**2
     by_aside = (across**2 / 2 - centre) / width**2
     weights = centre + variance * by_variance + aside * by_aside
+    by_along, by_across = along / (2 * reach), across / (2 * width)
+    angle, arm = np.radians(entry("k_angle")), from_middle(cut)
+    outwards = arm * (np.cos(angle) * by_along + np.sin(angle) * by_across)
+    sideways = arm * (np.cos(angle) * by_across - np.sin(angle) * by_along)
     by = {
-        "k_shift": along / (2 * reach),
+        "k_shift": by_along,
+        "k_stretch": outwards,
+        "k_angle": np.radians(1 + entry("k_stretch")) * sideways,
         "k_resolution": by_variance / FWHM_PER_SIGMA**2,
-        "k_offset": across / (2 * width),
+        "k_offset": by_across,
         "k_spread": by_aside,
     }
-    nodes = moved(cut.k, line, entry("k_shift") + along * reach, entry("k_offset") + across * width)
+    nodes = _moved(aligned(cut, layout, x, panel)[:, None], line, along * reach, across * width)
     by = {kind: np.broadcast_to(d, weights.shape) for kind, d in by.items() if kind in layout.kinds}
     return Stencil(nodes.reshape(len(x), -1, 2), weights, by)
 
 
-def moved(k: Array, line: Line, along: Array, across: Array) -> Array:
+def aligned(cut: Data, layout: Layout, x: Array, panel: int) -> Array:
+    """Return where the rows of a cut truly lie, (N, K, 2), according to each of the vectors `x`."""
+    assert cut.k is not None and cut.line is not None
+    shift, stretch, offset, degrees = (
+        layout.take(x, kind, panel)[:, None]
+        for kind in ("k_shift", "k_stretch", "k_offset", "k_angle")
+    )
+    arm = from_middle(cut)
+    step = arm * ((1 + stretch) * np.exp(1j * np.radians(degrees)) - 1)
+    return _moved(cut.k, cut.line, shift + step.real, offset + step.imag)
+
+
+def from_middle(cut: Data) -> Array:
+    """Return each row's signed distance from the middle of its cut."""
+    assert cut.k is not None and cut.line is not None
+    distance = cut.k @ cut.line.direction
+    return distance - (distance.min() + distance.max()) / 2
+
+
+def _moved(k: Array, line: Line, along: Array, across: Array) -> Array:
     """Return the momenta `k` moved along their line, and to its left."""
     left = line.direction[::-1] * [-1, 1]
     return k + along[..., None] * line.direction + across[..., None] * left

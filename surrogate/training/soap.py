@@ -19,6 +19,7 @@ from .products import product
 _BLOCK_ROWS = 128
 _REFRESH = 30  # steps between new bases
 _EARLY_REFRESH, _EARLY_STEPS = 5, 60
+_WARM_UP = 50  # steps, however short the training
 _LOOK_AHEAD = 0.05  # the share of the newest gradient in a step, as in Nesterov's momentum
 _SQUARES_MEMORY = 0.99
 _TINY = 1e-12
@@ -66,11 +67,11 @@ class Soap:
             change = self._direction(gradient, state).flatten(0, 1)
             if self._weight_decay:
                 layer.weight.mul_(1 - rate * self._weight_decay)
-            layer.weight.sub_(change[:, :-1], alpha=rate * self._unbiased)
-            layer.bias.sub_(change[:, -1], alpha=rate * self._unbiased)
+            layer.weight.sub_(change[:, :-1], alpha=rate * self._factor)
+            layer.bias.sub_(change[:, -1], alpha=rate * self._factor)
         for parameter, state in zip(self._others, self._states[len(self._layers) :], strict=True):
             if self._steps and parameter.grad is not None:
-                parameter.sub_(self._adam(parameter.grad, state), alpha=other_rate * self._unbiased)
+                parameter.sub_(self._adam(parameter.grad, state), alpha=other_rate * self._factor)
         self._steps += 1
 
     def state_dict(self) -> dict[str, Any]:
@@ -82,10 +83,11 @@ class Soap:
         self._states = [{k: v.to(device) for k, v in state.items()} for state in saved["states"]]
 
     @property
-    def _unbiased(self) -> float:
-        """Makes up for averages that started at zero."""
+    def _factor(self) -> float:
+        """Makes up for averages that started at zero, and holds back while the bases settle."""
         missing = (1 - _LOOK_AHEAD) * self._momentum**self._steps
-        return math.sqrt(1 - _SQUARES_MEMORY**self._steps) / (1 - missing)
+        caution = min(1, self._steps / _WARM_UP)
+        return caution * math.sqrt(1 - _SQUARES_MEMORY**self._steps) / (1 - missing)
 
     def _adam(self, gradient: Tensor, state: State) -> Tensor:
         if "mean" not in state:

@@ -285,6 +285,20 @@ def test_offset_blurred_and_tilted_cuts_give_their_parameters():
     assert fit.priors["tilt1*t"] == [0, 0.1] and "per eV" in str(fit)
 
 
+def test_a_turned_and_stretched_cut_off_the_mirror_lines_gives_its_parameters():
+    energy, arm = np.linspace(-1, 0.5, 101), np.linspace(-0.5, 0.5, 12)
+    sample = TRUTH | {"offset": -1, "resolution": 0.03, "envelope": 0.28, "skew": 0.33}
+    angle = np.arctan2(0.6, 0.8) + np.radians(2)
+    k = [0.4, 0.5] + 1.005 * np.outer(arm, [np.cos(angle), np.sin(angle)])
+    mean = 20_000 * surrogate.photoemission(energy, **sample, axis="e-ef", k=k) + 500
+    cut = surrogate.Cut(energy, arm + 0.5, mean, mean**0.5, [(0, 0.2), (0.8, 0.8)])
+    fit = surrogate.invert(cut, axis="e-ef", k_unit="pi", resolution=0.03)
+    for name, value in (TRUTH | {"k_angle": 2, "k_stretch": 0.005}).items():
+        assert abs(fit.parameters[name].value - value) < fit.parameters[name].deviation
+    assert fit.parameters["k_angle"].deviation < 1.5  # its prior has 2
+    assert fit.curves[0].k == pytest.approx(k, abs=0.01)
+
+
 def test_a_coupled_phonon_is_found_where_noise_hides_its_misfit():
     energy, k = np.linspace(-0.4, 0.8, 121), np.linspace(0.25, 0.75, 9)
     sample = TRUTH | {"offset": 1, "broadening": 0.03, "resolution": 0.03, "background": 0.05}

@@ -36,6 +36,7 @@ VALUES |= {"k_shift": 0.02, "shirley": 0.3, "foot_slope": 8, "foot_bend": 15}
 VALUES |= {"tilt": 0.2, "tilt_background": -0.3}
 # A few momenta stand for a spread, which needs peaks that are broader than the band's change.
 SPREAD = {"k_offset": 0.03, "k_spread": 0.02**2, "k_resolution": 0.04**2, "resolution": 0.05**2}
+SPREAD |= {"k_stretch": 0.04, "k_angle": 6}
 AMPLITUDES = {"intensity": 300, "background": 20, "slope": 1, "foot": 50}
 
 
@@ -59,8 +60,13 @@ def pooled(v):
     if "k_offset" not in v:
         return np.outer(DISTANCE + v["k_shift"], [1, 0]), np.eye(5)
     deviates, weights = np.polynomial.hermite_e.hermegauss(4)
-    along = np.add.outer(DISTANCE + v["k_shift"], deviates * v["k_resolution"] ** 0.5 / 2.35482)
-    k = [(x, v["k_offset"] + y) for x in along.flat for y in deviates * v["k_spread"] ** 0.5]
+    arm, angle = (1 + v["k_stretch"]) * (DISTANCE - 0.55), np.radians(v["k_angle"])
+    k = [
+        (0.55 + v["k_shift"] + r * np.cos(angle) + x, v["k_offset"] + r * np.sin(angle) + y)
+        for r in arm
+        for x in deviates * v["k_resolution"] ** 0.5 / 2.35482
+        for y in deviates * v["k_spread"] ** 0.5
+    ]
     return np.array(k), np.kron(np.eye(5), np.kron(weights, weights)) / weights.sum() ** 2
 
 

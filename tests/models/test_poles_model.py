@@ -150,12 +150,20 @@ def test_any_parameters_on_any_scale_and_energy_axis(n_axes):
     assert -green.imag / np.pi == pytest.approx(mean[0], abs=1e-5 * height)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_short_fit_at_the_default_rate_beats_the_mean_spectrum(seed):
+    x = points(200, 3) * [0, 0, 1]
+    fitted = surrogate.create("poles", epochs=8)
+    fitted.fit(surrogate.Dataset.from_arrays(x, exact(x), OMEGA), run=surrogate.Run(seed))
+    assert metrics.row_rmse(exact(x), fitted.predict(x)).mean() < exact(x).std(axis=0).max()
+
+
 def test_a_fixed_parameter_has_no_derivative_and_no_effect():
     x = points(60, 8)
     x[:, 1] = 0.25
     box = [[-0.5, 0.5], [-0.5, 0.5], [0.2, 1]]
     data = surrogate.Dataset.from_arrays(x, exact(x), OMEGA, box=box)
-    fitted = surrogate.fit(data, "poles", epochs=60, **SMALL)
+    fitted = surrogate.fit(data, "poles", epochs=100, **SMALL)
     slopes = fitted.derivatives([0, 0.25, 0.5])
     assert np.isnan(slopes[:, 1]).all()
     assert np.isfinite(slopes[:, [0, 2]]).all()

@@ -19,7 +19,7 @@ _setup_privateuseone_for_python_backend("pretend")
 DEVICE, CPU, aten = torch.device("pretend", 0), torch.device("cpu"), torch.ops.aten
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 DKL = {"inducing": 8, "width": 8, "features": 4, "mixtures": 2}
-POLES = {"width": 8, "poles": 4, "depth": 2, "learning_rate": 0.005}
+POLES = {"width": 8, "poles": 4, "depth": 2}
 CASES = [
     ("ffnn", {"hidden": (8, 8)}),
     ("ffnn-large", {"hidden": (8, 8), "bfloat16": False}),

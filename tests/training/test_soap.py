@@ -25,7 +25,8 @@ def plain_soap(gradients, momentum=0.97, memory=0.95):
         mean = momentum * mean + (1 - momentum) * gradient
         squares = 0.99 * squares + 0.01 * (left.T @ gradient @ right) ** 2
         ahead = left.T @ (0.95 * mean + 0.05 * gradient) @ right / (1 - 0.95 * momentum**step)
-        total -= RATE * left @ (ahead / np.sqrt(squares / (1 - 0.99**step))) @ right.T
+        rate = RATE * min(1, step / 50)
+        total -= rate * left @ (ahead / np.sqrt(squares / (1 - 0.99**step))) @ right.T
         for axis, g in enumerate((gradient, gradient.T)):
             if step < 60 or step % 2 == 0:
                 covariances[axis] = memory * covariances[axis] + (1 - memory) * g @ g.T
@@ -75,7 +76,7 @@ def test_other_parameters_move_at_their_own_rate_and_only_layers_decay():
     soap.param_groups[1]["lr"], other.grad = 0.1, torch.tensor([5.0, -1e-3, 0]).double()
     weights = moved(layer, soap, np.zeros((2, 2, 2)))[:, 0]
     assert weights == pytest.approx(1 - 2 * RATE)
-    assert other.numpy() == pytest.approx([0.9, 1.1, 1])
+    assert other.numpy() == pytest.approx([0.998, 1.002, 1])
     assert (frozen == 1).all()
 
 
