@@ -57,7 +57,7 @@ reproduce: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reproduce runs/reproduce
 
 model-paper: SWEEP := --grid 51
-model-paper: FIT := --set width=160 --set batch_size=256 --epochs 65
+model-paper: FIT := --set poles=128 --set width=160 --set batch_size=256 --epochs 65
 model-lorentzian: SWEEP := --preset lorentzian --eta 0.05 --window -8 10 --n-omega 451 --sobol 4096
 model-lorentzian: FIT := --set poles=64 --set width=96 --set batch_size=128 --epochs 700
 model-arpes: SWEEP := --preset lorentzian --eta 0.05 --window -6 8 --n-omega 351 --particle electron --sobol 4096 --zone
