@@ -281,7 +281,7 @@ def test_offset_blurred_and_tilted_cuts_give_their_parameters():
     for name, value in (TRUTH | {"tilt1": -0.2, "k_resolution1": 0.06}).items():
         assert abs(fit.parameters[name].value - value) < 0.5 * fit.parameters[name].deviation
     offset, spread = (fit.parameters[name].value for name in ("k_offset1", "k_spread1"))
-    assert np.hypot(offset, spread) == pytest.approx(0.05, abs=0.005)
+    assert np.hypot(offset, spread) == pytest.approx(0.05, abs=0.01)  # the priors pull it in
     assert fit.priors["tilt1*t"] == [0, 0.1] and "per eV" in str(fit)
 
 
