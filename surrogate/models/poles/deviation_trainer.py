@@ -20,7 +20,7 @@ from .trainer import minimise
 
 _MAX_ROWS = 32_768
 _STEPS = 1500
-_MAX_EPOCHS = 60
+_MAX_EPOCHS = 150
 _BATCH_SIZE = 128
 _RIDGE, _MAX_RIDGE = 1e-4, 1e-2  # in units of the mean variance of a feature
 _GAINS = np.logspace(-2, 2, 17)
@@ -101,7 +101,8 @@ def _fit_envelope(
         run,
         epochs=epochs,
         batch_size=_BATCH_SIZE,
-        rate=1e-2,
+        rate=2e-2,
+        momentum=0.9,
         stage="deviation",
         share=0.05,
     )

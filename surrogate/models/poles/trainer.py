@@ -82,11 +82,13 @@ def minimise(
     batch_size: int,
     rate: float,
     loss_unit: float = 1.0,
+    momentum: float = 0.97,
     memory: float = _MEMORY,
     **stage: Any,
 ) -> None:
     """Minimise the mean of `row_loss` with SOAP. The log shows it times `loss_unit`."""
-    soap = Soap((part for part in module.modules() if isinstance(part, nn.Linear)), memory=memory)
+    layers = (part for part in module.modules() if isinstance(part, nn.Linear))
+    soap = Soap(layers, momentum=momentum, memory=memory)
 
     def batch_loss(*batch: Tensor) -> Tensor:
         return row_loss(*batch).mean()
