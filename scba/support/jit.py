@@ -22,15 +22,19 @@ import llvmlite
 import numba
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
+from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
 # All of LLVM's fast-math flags but those that assume there is no NaN or infinity.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy"}
 _SEAL_BYTES = 32
+
+# A kernel looks up the class of its result with this Python function. A Ctrl-C that came while the
+# kernel ran is raised in there, unchecked, and can crash the process. A cache's hit runs no Python.
+serialize._numba_unpickle = cache(serialize._numba_unpickle)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -75,7 +79,7 @@ class _Cache(NullCache):
         if result.library.has_dynamic_globals:  # addresses that hold only in this process
             return
         with suppress(Exception):
-            path, code = self._path(signature, result.codegen), dumps(result._reduce())
+            path, code = self._path(signature, result.codegen), serialize.dumps(result._reduce())
             path.parent.mkdir(parents=True, exist_ok=True)
             temporary = path.with_name(uuid.uuid4().hex)
             try:

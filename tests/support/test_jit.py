@@ -1,6 +1,8 @@
 """Whatever happens to the compile cache, a kernel runs and gives the right result."""
 
 import resource
+import subprocess
+import sys
 
 import numba
 import pytest
@@ -89,3 +91,33 @@ def test_code_is_never_shared_across(package, monkeypatch, change):
     else:
         package.source.with_name("callee.py").write_text("SCALE = 2")
     assert package.call("double") == (3, False) and len(package.files()) == 2
+
+
+INTERRUPTED = """
+import collections, signal
+import numpy as np
+from scba.support.jit import kernel
+
+Result = collections.namedtuple("Result", "total count")
+
+@kernel
+def slow(count):
+    total = np.ones(1)
+    for _ in range(count):
+        total[0] = np.cos(total[0])
+    return Result(total, count)
+
+slow(1)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.02)
+    while True:
+        slow(10**6)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+def test_ctrl_c_in_a_kernel_that_returns_arrays_does_not_crash():
+    result = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "stopped\n"), result.stderr
