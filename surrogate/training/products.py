@@ -17,11 +17,16 @@ def product(a: Tensor, b: Tensor) -> Tensor:
     return a.detach() @ b.detach()
 
 
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Return torch's ``linear`` of rows (N, D), by `product`. It has first derivatives only."""
+    return _Affine.apply(x, weight, bias)
+
+
 class Linear(nn.Linear):
-    """A layer for rows (N, D) that multiplies with `product`. It has first derivatives only."""
+    """A layer that uses `linear`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return _Affine.apply(input, self.weight, self.bias)
+        return linear(input, self.weight, self.bias)
 
 
 class _Affine(torch.autograd.Function):

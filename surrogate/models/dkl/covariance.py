@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from surrogate.training.products import linear, product
+
 from .gp import OMEGA_LIMIT, DeepKernelGP
 
 
@@ -38,8 +40,7 @@ class Covariance:
         basis = self._basis(gp.inducing[:, -1])
         self._columns = series @ basis.T
 
-        distances = _squared_distances(self._points, self._points)
-        own = _MaternTimes.apply(distances[None], basis @ self._columns)[0]
+        own = _MaternTimes.apply(self._points, self._points, basis @ self._columns)
         identity = torch.eye(len(own), dtype=own.dtype, device=own.device)
         self.root = _cholesky(own + gp.config.jitter * identity, gp.config.retry_jitter * identity)
         self.whitener = torch.linalg.solve_triangular(self.root.detach(), identity, upper=False)
@@ -49,11 +50,10 @@ class Covariance:
 
         They are multiplied by `factor`, a number or (P, 1), at no cost.
         """
-        features = self._gp.network.on_grid(x, omega).flatten(0, 1)
+        features = self._gp.network.on_grid(x, omega, linear).flatten(0, 1)
         scaled = torch.addcmul(-self._centre.to(x), features, self._scale.to(x))
-        distances = _squared_distances(scaled, self._points.to(x))
         table = (self._basis(omega.double()) @ self._columns * factor).to(x)
-        return _MaternTimes.apply(distances.view(len(x), len(omega), -1), table).flatten(0, 1)
+        return _MaternTimes.apply(scaled, self._points.to(x), table)
 
     def _basis(self, omega: Tensor) -> Tensor:
         return _chebyshev_basis(omega, len(self._to_series))
@@ -83,13 +83,6 @@ def _chebyshev_basis(omega: Tensor, count: int) -> Tensor:
     return torch.cos(torch.acos(omega / _SPAN)[:, None] * torch.arange(count, device=omega.device))
 
 
-def _squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """|a|² − 2 a·b + |b|² as one matrix product."""
-    a2, b2 = (a * a).sum(dim=1, keepdim=True), (b * b).sum(dim=1, keepdim=True)
-    left = torch.cat([a, a2, torch.ones_like(a2)], dim=1)
-    return left @ torch.cat([-2 * b, torch.ones_like(b2), b2], dim=1).T
-
-
 def _cholesky(matrix: Tensor, jitter: Tensor) -> Tensor:
     try:
         return torch.linalg.cholesky(matrix)
@@ -98,22 +91,31 @@ def _cholesky(matrix: Tensor, jitter: Tensor) -> Tensor:
 
 
 class _MaternTimes(torch.autograd.Function):
-    """(1 + r) e⁻ʳ × table, from r² (B, P, M) and a table (P, M).
+    """(1 + r) e⁻ʳ × table, with r the distances of `a` (B·P, d) to `b` (M, d), and a table (P, M).
 
-    The derivative with respect to r² is −e⁻ʳ/2, which needs no care at r = 0.
+    r² = |a|² − 2 a·b + |b|² is one matrix product. The derivative by r² is −e⁻ʳ/2, which needs no
+    care at r = 0.
     """
 
     @staticmethod
-    def forward(ctx: Any, squared: Tensor, table: Tensor) -> Tensor:
-        r = squared.clamp_min(0).sqrt_()
-        decay = r.neg().exp_()
-        matern = torch.addcmul(decay, r, decay, out=r)
-        ctx.save_for_backward(decay, matern, table)
-        return matern * table
+    def forward(ctx: Any, a: Tensor, b: Tensor, table: Tensor) -> Tensor:
+        a2, b2 = (torch.linalg.vector_norm(z, dim=1, keepdim=True).square() for z in (a, b))
+        left = torch.cat([a, a2, torch.ones_like(a2)], dim=1)
+        right = torch.cat([-2 * b, torch.ones_like(b2), b2], dim=1)
+        minus_r = product(left, right.T).clamp_min_(0).sqrt_().neg_().view(-1, *table.shape)
+        decay = minus_r.exp()
+        matern = torch.addcmul(decay, minus_r, decay, value=-1, out=minus_r)
+        ctx.save_for_backward(left, right, decay, matern, table)
+        return (matern * table).flatten(0, 1)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
-        decay, matern, table = ctx.saved_tensors
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
+        left, right, decay, matern, table = ctx.saved_tensors
+        grad = grad.reshape(decay.shape)
         scratch = grad * matern
-        grad_table = scratch.sum(dim=0)
-        return torch.mul(grad, decay, out=scratch).mul_(-0.5 * table), grad_table
+        by_table = scratch.sum(dim=0)
+        pull = torch.mul(grad, decay, out=scratch).mul_(table).flatten(0, 1)
+        # Each distance pulls a by b − a. The columns of ones give the sums of the pulls.
+        on_a, on_b = product(pull, right), product(pull.T, left)
+        by_a = torch.addcmul(on_a[:, :-2], left[:, :-2], on_a[:, -2:-1], value=2).mul_(-0.5)
+        return by_a, torch.addcmul(on_b[:, :-2], right[:, :-2], on_b[:, -1:], value=0.5), by_table

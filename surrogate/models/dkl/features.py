@@ -4,10 +4,11 @@
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import linear, softplus
 
 from .config import Config
 
@@ -35,16 +36,16 @@ class FeatureNetwork(nn.Module):
         h_x, h_omega = self.branch(x), self._h_omega(omega)
         return _normalised(self.projection(torch.cat([h_x, h_omega, h_x * h_omega], dim=-1)))
 
-    def on_grid(self, x: Tensor, omega: Tensor) -> Tensor:
+    def on_grid(self, x: Tensor, omega: Tensor, affine: Callable[..., Tensor] = linear) -> Tensor:
         """Return the features (B, P, d) of all pairs of ``x`` (B, D) and ``omega`` (P,).
 
-        At one energy the projection is affine in h_x, so all pairs take one matrix product.
+        At one energy the projection is affine in h_x, so all pairs take one call of `affine`.
         """
         h_x, h_omega = self.branch(x), self._h_omega(omega)
         w_x, w_omega, w_both = self.projection.weight.chunk(3, dim=1)
         slope = torch.addcmul(w_x, w_both, h_omega[:, None])
         offset = torch.addmm(self.projection.bias, h_omega, w_omega.T)
-        projected = torch.addmm(offset.flatten(), h_x, slope.flatten(0, 1).T)
+        projected = affine(h_x, slope.flatten(0, 1), offset.flatten())
         return _normalised(projected.unflatten(1, (len(omega), -1)))
 
     def _h_omega(self, omega: Tensor) -> Tensor:

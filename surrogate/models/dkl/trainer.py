@@ -58,8 +58,8 @@ def _ramp(now: float, start: float, length: float) -> float:
 
 
 def default_steps(spectra: int) -> int:
-    """Return the length of training where the options leave it open."""
-    return round(15_000 * math.sqrt(spectra / 10_000))
+    """Return the length of training, unless the options set it. Few spectra are soon learned."""
+    return round(min(15_000 * math.sqrt(spectra / 10_000), max(5 * spectra, 250)))
 
 
 class Trainer:
