@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from .products import product
 
+MOMENTUM, MEMORY = 0.97, 0.95
 _BLOCK_ROWS = 128
 _REFRESH = 30  # steps between new bases
 _EARLY_REFRESH, _EARLY_STEPS = 5, 60
@@ -39,8 +40,8 @@ class Soap:
         layers: Iterable[nn.Linear],
         others: Iterable[Tensor] = (),
         *,
-        momentum: float = 0.97,
-        memory: float = 0.95,
+        momentum: float = MOMENTUM,
+        memory: float = MEMORY,
         weight_decay: float = 0.0,
     ) -> None:
         self._layers, self._others = list(layers), list(others)

@@ -89,9 +89,11 @@ def _fit_envelope(
         scale = pole_sum(torch.stack([poles[:, 0], width, height * width, 0 * width], 1), omega)
         return (sizes / scale + scale.log()).mean(1)  # Laplace: the residuals have heavy tails
 
+    # Unseen errors are larger, which the calibration mends. Only their shape may stop the training.
+    shrink = (seen.sizes.mean() + 1e-12) / (unseen.sizes.mean() + 1e-12)
     data, validation = (
-        tuple(tensor(a, device) for a in (r.head_input(arrays), r.poles, r.sizes))
-        for r in (seen, unseen)
+        tuple(tensor(a, device) for a in (r.head_input(arrays), r.poles, r.sizes * factor))
+        for r, factor in ((seen, 1), (unseen, shrink))
     )
     minimise(
         head,

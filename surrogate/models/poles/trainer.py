@@ -13,14 +13,14 @@ from surrogate.training.devices import memory_explained, one_thread, pick_device
 from surrogate.training.loop import Epoch, seeded, train
 from surrogate.training.minibatch import descend
 from surrogate.training.run import Run
-from surrogate.training.soap import Soap
+from surrogate.training.soap import MEMORY, MOMENTUM, Soap
 
 from .autograd import pole_sum
 from .module import PoleModule
 from .units import Units
 
 #: A batch is a far smaller share of the zone's spectra, and a longer memory suits its noise.
-_MEMORY, _ZONE_MEMORY = 0.95, 0.98
+_ZONE_MEMORY = 0.98
 _VALIDATIONS = 50
 _FAINT = 0.1  # of the mean intensity: a fainter spectrum counts no more than one of this RMS
 _BYTES_PER_WEIGHT = 200  # with SOAP's matrices, and the copies for rollback
@@ -64,7 +64,7 @@ def fit_poles(
         batch_size=options.batch_size,
         rate=options.learning_rate,
         loss_unit=1.0 if relative else units.intensity,
-        memory=_ZONE_MEMORY if relative else _MEMORY,
+        memory=_ZONE_MEMORY if relative else MEMORY,
         stage="poles",
         share=0.9,
     )
@@ -82,8 +82,8 @@ def minimise(
     batch_size: int,
     rate: float,
     loss_unit: float = 1.0,
-    momentum: float = 0.97,
-    memory: float = _MEMORY,
+    momentum: float = MOMENTUM,
+    memory: float = MEMORY,
     **stage: Any,
 ) -> None:
     """Minimise the mean of `row_loss` with SOAP. The log shows it times `loss_unit`."""
