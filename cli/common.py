@@ -40,6 +40,8 @@ class Command(click.Command):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         if sys.unraisablehook is sys.__unraisablehook__:
             sys.unraisablehook = _keep_interrupts
+        # A thread of torch's that spins takes a busy core from the one that it is waiting for.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         if self._ranks:  # the idle threads of BLAS on every rank can exhaust a node's limit
             os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
         elif core_quota():  # BLAS and torch follow the affinity, but no quota
