@@ -4,28 +4,36 @@
 
 The stores, the models, their scores and the reports all stay in FOLDER, so the same command carries
 on from where it was stopped. A model is fitted again only if its options changed, or it is deleted.
+The paper's recipe takes as long as all the rest, so it runs beside them, on a core of its own.
 """
 
 import json
+import os
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 import psutil
 import torch
+from threadpoolctl import threadpool_limits
 
 import scba
 import surrogate
 from scba.support.outputs import atomic_output, json_kind
+from scba.support.progress import format_seconds
+from scba.support.resources import core_count
 from scba_cli.common import Command
 from surrogate.evaluation.score_tables import Table
 from surrogate.models.catalogue import INVERSE_PREFIX
 from surrogate.training.devices import pick_device
 
 from .linear_head import LinearHead
-from .timing import processor
+from .timing import ONE_THREAD, matmul_seconds, processor
 
 SAMPLE, FULL, SEVEN = "paper_13265.h5", "paper_full.h5", "seven_8192.h5"
 DESIGNS = {
@@ -68,6 +76,7 @@ CASES = {
     "inverse-ffnn": Case(FULL, "mse", 6.29e-7, {"model": "ffnn", "inverse": True}),
     "ffnn-large": Case(FULL, "mean_rmse", 1.93e-3, {"model": "ffnn-large"}),
 }
+LONGEST = "dkl-svgp-paper"
 #: Cases of one store that are scored together.
 REPORTS = {
     "tables": ("ffnn-large-tenth", "dkl-svgp", "dkl-svgp-paper", "ffnn"),
@@ -118,6 +127,27 @@ def measure(name: str, folder: Path, device: str) -> dict[str, Any]:
     return result.scores[name] | {"hardware": hardware(model, device)}
 
 
+def is_done(name: str, folder: Path) -> bool:
+    return (folder / f"{name}.json").exists() and is_fitted(name, folder)
+
+
+@contextmanager
+def alongside(name: str, folder: Path, device: str) -> Iterator[None]:
+    """Run a case in a process of its own, which leaves this one a core less, and wait for it."""
+    command = [sys.executable, "-m", __spec__.name, str(folder), "--only", name, "--device", device]
+    click.echo(f"{name} runs alongside, and reports to {(log := folder / f'{name}.log')}", err=True)
+    with log.open("w") as file:
+        process = subprocess.Popen(command, env=os.environ | ONE_THREAD, stdout=file, stderr=file)
+    try:
+        torch.set_num_threads(core_count() - 1)
+        with threadpool_limits(core_count() - 1):
+            yield
+        if process.wait():
+            raise click.ClickException(f"{name} failed; see {log}")
+    finally:
+        process.terminate()
+
+
 def report(name: str, folder: Path) -> list[Table]:
     """Score the finished cases of one report together, and return its tables of errors."""
     cases = [case for case in REPORTS[name] if is_fitted(case, folder)]
@@ -159,15 +189,21 @@ def main(folder: Path, only: tuple[str, ...], device: str, ranks: int) -> None:
     """Reproduce the tables of docs/results.md in FOLDER."""
     pick_device(device)
     folder.mkdir(parents=True, exist_ok=True)
-    for name in only or CASES:
-        if not ((path := folder / f"{name}.json").exists() and is_fitted(name, folder)):
+    start, todo = time.monotonic(), [name for name in only or CASES if not is_done(name, folder)]
+    if beside := LONGEST in todo and len(set(todo)) > 1 and core_count() > 1:
+        generate(folder / CASES[LONGEST].store, ranks)
+        todo, ranks = [name for name in todo if name != LONGEST], ranks - 1
+    with alongside(LONGEST, folder, device) if beside else nullcontext():
+        for name in todo:
             generate(folder / CASES[name].store, ranks)
             scores = measure(name, folder, device)
-            with atomic_output(path, kind=SCORES) as temporary:
+            with atomic_output(folder / f"{name}.json", kind=SCORES) as temporary:
                 temporary.write_text(json.dumps(scores, indent=2) + "\n")
     wanted = [name for name, cases in REPORTS.items() if set(cases) & set(only or CASES)]
     tables = [table(folder), *(part for name in wanted for part in report(name, folder))]
     click.echo("\n\n".join(part.markdown() for part in tables))
+    elapsed = format_seconds(time.monotonic() - start)
+    click.echo(f"\nThis run took {elapsed}. A matmul takes {matmul_seconds() * 1e3:.1f} ms")
 
 
 if __name__ == "__main__":
