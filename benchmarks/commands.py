@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from scipy.interpolate import make_interp_spline
+from scipy.ndimage import gaussian_filter1d
 
 import scba
 import surrogate
@@ -37,9 +39,11 @@ def fit(data: str, model: str, **options: int) -> tuple:
 
 
 def photoemission(k: np.ndarray, energy: np.ndarray, counts: float) -> np.ndarray:
-    """A cuprate's counts at these binding energies in eV, from the shipped model."""
-    view = {"omega": (energy - 0.9) / 0.35, "extra_eta": 0.05, "resolution": 0.7}
-    spectra = surrogate.load("arpes").predict([-0.34, 0.23, 0.4], k=k, **view)
+    """A cuprate's counts at these binding energies in eV."""
+    settings = scba.Settings(128, 128, 0.1, 0.1, -8, 6, 1401, particle="electron")
+    sharp = scba.spectra([-0.34, 0.23, 0.4], settings, k).spectral_function[0]
+    broad = make_interp_spline(settings.omega, gaussian_filter1d(sharp, 30), 1, axis=1)
+    spectra = broad((energy - 0.9) / 0.35)
     return np.random.default_rng(0).poisson(counts * (spectra / spectra.max() + 0.05))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -22,6 +21,7 @@ FINALISTS = 4
 SAME_MINIMUM = 0.01
 # Over a cut's height. Much of a cut is background, so no accurate source errs by this RMS.
 _POOR_CUT = 6e-3
+_SHARE_OF_MISFIT = 0.02  # of its χ²
 
 
 @dataclass(frozen=True)
@@ -107,10 +107,7 @@ def _search(
 
 def _settle(forward: Forward, x: Array, spikes: bool) -> tuple[Forward, Minima]:
     """Descend from `x`, estimate the noise from the best fit, and descend again with that."""
-    gain = 0.03 if forward.limits.layout.optional else 0.01
-    costly = forward.source.error <= ACCURATE and forward.source.box is POLISH_BOX
-    run = partial(descend, gain=gain, costly=costly, race=forward.limits.layout.cuts)
-    minima = run(forward, x, 12).sorted()
+    minima = _descend(forward, x, 12)
     share, curves = free_count(forward) / len(forward.curves), []
     for curve, fit in zip(forward.curves, forward.fits(minima.x[0]), strict=True):
         curve = with_estimated_noise(curve, fit, share)
@@ -118,7 +115,19 @@ def _settle(forward: Forward, x: Array, spikes: bool) -> tuple[Forward, Minima]:
             curve = with_estimated_noise(without_spikes(curve, fit), fit, share)
         curves.append(curve)
     forward = forward.on(curves)
-    return forward, run(forward, minima.x, 6).sorted()
+    return forward, _descend(forward, minima.x, 6)
+
+
+def _descend(forward: Forward, x: Array, steps: int) -> Minima:
+    """Return the minima, best first. The solver takes no step that is slight beside a misfit."""
+    layout, source = forward.limits.layout, forward.source
+    gain = 0.03 if layout.optional else 0.01
+    costly = source.error <= ACCURATE and source.box is POLISH_BOX
+    if costly and layout.cuts:
+        pairs = zip(forward.curves, forward.fits(x[0]), strict=True)
+        excess = sum(np.sum((misfit(curve, fit) * curve.weight) ** 2) for curve, fit in pairs)
+        gain = max(gain, _SHARE_OF_MISFIT * float(excess))
+    return descend(forward, x, steps, gain, costly=costly, race=layout.cuts).sorted()
 
 
 def _hopeless(forward: Forward, minima: Minima) -> bool:
