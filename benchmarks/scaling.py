@@ -24,7 +24,7 @@ import scba
 from . import timing
 
 SMALL = "--preset lorentzian --k-mesh 8 --eta 0.3"
-SPECTRUM_SECONDS = 0.02
+SPECTRUM_SECONDS = 0.01
 PLAYED_RANKS = 1000
 
 
@@ -73,7 +73,7 @@ def feed_rate(path: Path, points: int) -> Rows:
     )
     rate, busy = played("1")
     yield (
-        f"{PLAYED_RANKS:,} played ranks that each take {1000 * SPECTRUM_SECONDS:.0f} ms a spectrum",
+        f"{PLAYED_RANKS:,} simulated ranks that each take {1000 * SPECTRUM_SECONDS:.0f} ms a spectrum",
         f"{rate:,.0f} spectra/s from start to end; busy {busy:.1%} of the time on full batches",
     )
 
