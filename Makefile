@@ -46,7 +46,7 @@ gpu-check: $(INSTALLED)
 bench: $(INSTALLED)
 	set -e; for name in solver accuracy scaling shipped zone training intervals dkl inversion commands; do \
 		$(BIN)/python -m benchmarks.$$name; done
-	$(BIN)/python -m benchmarks.inversion_arpes --cuts 40 --dos 100 --edcs 20 --phonon 12 --controls 18
+	$(BIN)/python -m benchmarks.inversion_arpes --cuts 40 --dos 100 --edcs 20 --phonon 12 --ring 8 --controls 18
 	$(BIN)/python -m benchmarks.inversion_arpes --peaks 40 --first-seed 13000
 	$(BIN)/python -m benchmarks.inversion --study 50 --hard 20 --edcs 9 --clean 10 --controls 10
 	$(BIN)/python -m benchmarks.surrogates --full

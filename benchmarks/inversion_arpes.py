@@ -4,6 +4,7 @@
     python -m benchmarks.inversion_arpes --dos 100 --edcs 20   # random mixes of the effects
     python -m benchmarks.inversion_arpes --peaks 40     # tables of peak positions
     python -m benchmarks.inversion_arpes --phonon 12    # the solver's own phonon, not a ladder
+    python -m benchmarks.inversion_arpes --ring 8       # ring exchange, left out or given
     python -m benchmarks.inversion_arpes --controls 24  # data that are no such spectrum
 
 Studies run one fit on each core.
@@ -24,17 +25,18 @@ MOMENTA = np.array([[0.5, 0.5], [1, 0], [0.3, 0.3], [0.75, 0.25], [0.65, 0.65], 
 CONTROLS = ("noise", "Gaussian", "Lorentzian", "skewed peak", "Fermi edge", "metal's cut")
 
 
-def fit_cuts(sample, energy, distances, counts):
+def fit_cuts(sample, energy, distances, counts, **options):
     cuts = [
         xr.DataArray(values.T, {"eV": -energy, "k": distance * np.pi / LATTICE})
         for distance, values in zip(distances, counts, strict=True)
     ]
-    options = {"cut": list(LINES)[: len(cuts)], "lattice": LATTICE}
+    options |= {"cut": list(LINES)[: len(cuts)], "lattice": LATTICE}
     return summarise(sample, cuts, axis="e-ef", resolution=sample.resolution, **options)
 
 
-def fit_pair(pair, rng):
-    return fit_cuts(pair.sample, pair.energy, pair.distances, list(map(rng.poisson, pair.means())))
+def fit_pair(pair, rng, **options):
+    counts = list(map(rng.poisson, pair.means()))
+    return fit_cuts(pair.sample, pair.energy, pair.distances, counts, **options)
 
 
 def cut_case(seed):
@@ -83,6 +85,15 @@ def phonon_case(seed):
     }
 
 
+def ring_case(seed):
+    """La₂CuO₄'s Jc and Zc (Coldea et al.). Two seeds share their data, and the second is told."""
+    rng, is_told = np.random.default_rng(seed // 2), seed % 2
+    pair = Pair.draw(rng, Jc=0.038, Zc=1.18)
+    told = {"fix": {"Zc": 1.18}, "priors": {"Jc": (rng.normal(0.038, 0.008), 0.008)}}
+    row = fit_pair(pair, rng, **told if is_told else {})
+    return row | {"group": f"pairs of cuts, Jc and Zc {'given' if is_told else 'left out'}"}
+
+
 def peak_case(seed):
     """Eight peaks on each line, ±8 meV. J has a prior of ±5 meV; half also have t fixed."""
     rng = np.random.default_rng(seed)
@@ -129,6 +140,7 @@ def arpes_control_case(seed):
 @click.option("--edcs", default=0, help="Sets of two or three EDCs.")
 @click.option("--peaks", default=0, help="Tables of 16 peak positions.")
 @click.option("--phonon", default=0, help="Curves and pairs of cuts with the solver's own phonon.")
+@click.option("--ring", default=0, help="Fits of pairs of cuts with ring exchange.")
 @click.option("--controls", default=0, help="Curves and cuts of other shapes.")
 @click.option("--first-seed", default=12_000)
 def main(first_seed, **counts):
@@ -136,6 +148,7 @@ def main(first_seed, **counts):
     studies = [
         (usual, print_coverage),
         ({"phonon": phonon_case}, print_coverage),
+        ({"ring": ring_case}, print_coverage),
         ({"controls": arpes_control_case}, print_controls),
     ]
     run_studies(studies, counts, first_seed)

@@ -36,14 +36,17 @@ class Sample:
     mode: float
     g: float = 0.0
     offset: float = 0.0
+    Jc: float = 0.0
+    Zc: float = 1.0
 
     def solved(self, k, mesh=128):
         """Return the electron's DOS and A at the momenta `k`, as a spline of the energy."""
         settings = scba.Settings(mesh, mesh, self.eta, self.eta, -10, 7, 1001, 1.5, "electron")
-        energies = {"tp": self.tp, "tpp": self.tpp, "J": self.J}
+        energies = {"tp": self.tp, "tpp": self.tpp, "J": self.J, "Jc": self.Jc}
         if self.g:
             energies |= {"phonon_coupling": self.g, "phonon_energy": self.mode}
-        result = scba.spectra({name: e / self.t for name, e in energies.items()}, settings, k)
+        ratios = {name: e / self.t for name, e in energies.items()}
+        result = scba.spectra(ratios | {"Zc": self.Zc}, settings, k)
         return self.t * result.omega, result.dos[0], result.spectral_function[0]
 
     def broadened(self, energy, values):
@@ -118,12 +121,12 @@ class Scan:
         return parts * (1 + self.transmission * energy)
 
 
-def draw_sample(rng, envelope=True, solver_phonon=False):
+def draw_sample(rng, envelope=True, solver_phonon=False, **exchange):
     """Return a random cuprate whose peak at the node lies near zero."""
     t = rng.uniform(0.3, 0.45)
     tp, tpp = t * rng.uniform([-0.45, 0.1], [-0.15, 0.3])
     rest = rng.uniform([0.11, 0.05, 0.02, 4, 0.03], [0.16, 0.12, 0.04, 12, 0.05])
-    sample = Sample(t, tp, tpp, *rest)
+    sample = Sample(t, tp, tpp, *rest, **exchange)
     if solver_phonon:
         sample = replace(sample, mode=rng.uniform(0.04, 0.07), g=t * rng.uniform(0.4, 0.6))
     if solver_phonon or not envelope:
@@ -180,8 +183,9 @@ class Pair:
     nodes: int = 5  # of the sum along the cut
 
     @classmethod
-    def draw(cls, rng, solver_phonon=False, counts=1000):
-        sample, scans = draw_sample(rng, True, solver_phonon), (draw_scan(rng), draw_scan(rng))
+    def draw(cls, rng, solver_phonon=False, counts=1000, **exchange):
+        sample = draw_sample(rng, True, solver_phonon, **exchange)
+        scans = draw_scan(rng), draw_scan(rng)
         nodal = np.linspace(*rng.uniform([0.15, 1.0], [0.25, 1.1]), 21)
         boundary = np.linspace(*rng.uniform([-0.03, 0.67], [0.03, 0.73]), 17)
         even = np.ones((21, 3)), np.ones((17, 3))

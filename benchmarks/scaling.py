@@ -73,7 +73,7 @@ def feed_rate(path: Path, points: int) -> Rows:
     )
     rate, busy = played("1")
     yield (
-        f"{PLAYED_RANKS:,} simulated ranks that each take {1000 * SPECTRUM_SECONDS:.0f} ms a spectrum",
+        f"{PLAYED_RANKS:,} simulated ranks at {1000 * SPECTRUM_SECONDS:.0f} ms a spectrum",
         f"{rate:,.0f} spectra/s from start to end; busy {busy:.1%} of the time on full batches",
     )
 

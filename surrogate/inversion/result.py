@@ -12,7 +12,7 @@ from scba.support.outputs import atomic_output, json_kind
 from . import export
 from .band import FittedBand
 from .fitted import Estimate, Fitted, FittedCurve, FittedCut, FittedPeaks
-from .parameters import AMPLITUDES, CUT_EFFECTS, MAIN
+from .parameters import AMPLITUDES, CUT_EFFECTS, FURTHER, MAIN
 from .verdict import Alternative
 
 if TYPE_CHECKING:
@@ -163,7 +163,7 @@ class Inversion:
         return [line for group in groups.values() for line in group]
 
     def _assumptions(self) -> list[str]:
-        """Return the limits of the Hamiltonian's free parameters, and the priors."""
+        """Return the limits of the Hamiltonian's free parameters, priors, and terms left out."""
         estimates, ranges = self.parameters | self.ratios, []
         for name in ("t", *(name + end for name in PARAMETERS for end in ("", "/t"))):
             if name in estimates and not estimates[name].fixed:
@@ -172,7 +172,12 @@ class Inversion:
         priors = ", ".join(
             f"{name} = {mean:g} ± {sd:g}" for name, (mean, sd) in self.priors.items()
         )
-        return [f"Limits: {', '.join(ranges) or 'all fixed'}", f"Priors: {priors or 'none'}"]
+        lines = [f"Limits: {', '.join(ranges) or 'all fixed'}", f"Priors: {priors or 'none'}"]
+        absent = [name for name in FURTHER if name not in estimates and name != "phonon_energy"]
+        return lines + [
+            f"Left out: {', '.join(absent)}",
+            "  So the values are effective ones: such terms would move them beyond their intervals",
+        ] * bool(absent)
 
     def _goodness(self) -> list[str]:
         line = f"Reduced χ²: {self.reduced_chi2:.3g}"

@@ -90,8 +90,8 @@ def _misfits(
         return [f"the residuals are {np.sqrt(best.chi2[0] / freedom):.1f} times the given errors"]
     if _wants_sharper_peaks(best, limits):
         reasons.append(
-            f"the peaks are sharper than the model's narrowest (FWHM {2 * BASE_ETA} t), "
-            "or than the given widths allow"
+            "the peaks or their tails are sharper than the model's narrowest Lorentzian "
+            f"(FWHM {2 * BASE_ETA} t) or the given widths allow, or the model lacks a further term"
         )
     return reasons
 

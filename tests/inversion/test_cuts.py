@@ -246,6 +246,7 @@ def test_two_cuts_with_every_effect_give_their_parameters(fit):
         assert abs(fit.parameters[name].value - value) < 3 * fit.parameters[name].deviation
     assert max(fit.parameters[name].deviation for name in TRUTH) < 0.01
     assert "1 spike left out, at -0.1 eV (k = 0.323)" in str(fit)
+    assert "Left out: Jp, Jpp, Jc, Zc, ising, three_site, phonon_coupling\n" in str(fit)
 
 
 def test_offset_blurred_and_tilted_cuts_give_their_parameters():
@@ -321,7 +322,7 @@ def test_the_saved_curves_and_the_plot_of_cuts(fit, cuts, tmp_path):
 def test_a_term_that_only_moves_others_is_unconstrained(cuts):
     known = {"t": 0.35, "tp": -0.12, "tpp": 0.08}
     fit = fit_cuts([cuts[0][:, ::4]], fix=known, bounds={"Zc": (0.9, 1.3)})
-    assert fit.unconstrained == ["J", "Zc"]
+    assert fit.unconstrained == ["J", "Zc"] and "Left out: Jp, Jpp, Jc, ising," in str(fit)
     assert fit.parameters["J"].value * fit.parameters["Zc"].value == pytest.approx(0.14, abs=0.01)
 
 
