@@ -3,7 +3,7 @@
 The three fields G₀, G₁ and G₂ lie one after another in one flat array. Their history is too large
 for the cache, so one pass over it serves `BLOCK` steps, and the few terms from inside the block are
 added step by step. That pass takes the sites in groups, with real and imaginary parts apart, and
-needs 9/16 of the plain sum's products. Groups at which G is mere rounding are passed by.
+needs 9/16 of the plain sum's products. Groups at which G is mere rounding are skipped.
 """
 
 import math
@@ -202,17 +202,23 @@ def sum_history(filters: Filters, work: Workspace, step: int, wanted: bool) -> N
 @inlined
 def _sum_group(filters: Filters, work: Workspace, v: int, newest: int) -> None:
     """The sums of group `v`. (a + ib)(c + id) takes three products: ac, bd and (a + b)(c + d)."""
-    taps, ring, parts = filters.far[v], work.history[v], work.parts
-    for part in range(3):
-        for ahead in range(0, BLOCK, IN_REGISTERS):
-            first, last = filters.first - ahead, filters.last - ahead
-            totals = _real_sums(taps[ahead:], ring, newest, first, last, part)
-            for j in range(IN_REGISTERS):  # the compiler drops the sums that are not used
-                store(parts, (3 * (ahead + j) + part) * LANES, totals[j])
+    parts = work.parts
+    _sum_part(filters, work, v, newest, 0)  # a loop here would leave its tests in the inner one
+    _sum_part(filters, work, v, newest, 1)
+    _sum_part(filters, work, v, newest, 2)
     for j in range(BLOCK):
         ac, bd = load(parts, 3 * j * LANES), load(parts, (3 * j + 1) * LANES)
         both = load(parts, (3 * j + 2) * LANES)
         _store_planes(work.fields, (j * len(filters.far) + v) * GROUP, ac - bd, both - ac - bd)
+
+
+@inlined
+def _sum_part(filters: Filters, work: Workspace, v: int, newest: int, part: int) -> None:
+    for ahead in range(0, BLOCK, IN_REGISTERS):
+        first, last = filters.first - ahead, filters.last - ahead
+        totals = _real_sums(filters.far[v, ahead:], work.history[v], newest, first, last, part)
+        for j in range(IN_REGISTERS):  # the compiler drops the sums that are not used
+            store(work.parts, (3 * (ahead + j) + part) * LANES, totals[j])
 
 
 @inlined
@@ -224,8 +230,8 @@ def _part(array: Field, row: int, part: int) -> Any:
 
 
 @inlined
-def _real_sums(taps: Field, ring: Field, slot: int, first: int, last: int, part: int) -> Any:
-    """y[j] = Σ_m f[m] g[m − j] for the steps j of a block. g[1] is at `slot`, and g[≤ 0] is 0.
+def _real_sums(taps: Field, ring: Field, start: int, first: int, last: int, part: int) -> Any:
+    """y[j] = Σ_m f[m] g[m − j] for the steps j of a block. g[1] is at `start`, and g[≤ 0] is 0.
 
     Two taps act on two steps with three products, not four. With j even and n = m − j,
 
@@ -236,23 +242,26 @@ def _real_sums(taps: Field, ring: Field, slot: int, first: int, last: int, part:
     """
     s0 = s2 = s4 = s6 = y0 = y1 = y2 = y3 = y4 = y5 = y6 = y7 = pairs(0, 0)
     g0 = g2 = g4 = up0 = up2 = up4 = down0 = down2 = down4 = older = pairs(0, 0)
-    for m in range(1, last + 1, 2):
-        if part == 2:  # which reads nothing new, so the next group's first part can be on its way
-            for row in range(2):
-                prefetch(taps, taps.size + (m + row) * GROUP)
-                prefetch(ring, ring.size + (slot + row) * GROUP)
-        g0, g2, g4, g6 = _part(ring, slot, part), g0, g2, g4
-        down0, down2, down4, down6 = older - g0, down0, down2, down4
-        older = _part(ring, slot + 1, part)
-        up0, up2, up4, up6 = older - g0, up0, up2, up4
-        slot = 0 if slot + 3 == len(ring) else slot + 2
-        if m + 1 >= first:
-            f, next_f = _part(taps, m, part), _part(taps, m + 1, part)
-            both = f + next_f
-            s0, s2, s4, s6 = s0 + both * g0, s2 + both * g2, s4 + both * g4, s6 + both * g6
-            y0, y2 = y0 + next_f * up0, y2 + next_f * up2
-            y4, y6 = y4 + next_f * up4, y6 + next_f * up6
-            y1, y3, y5, y7 = y1 + f * down0, y3 + f * down2, y5 + f * down4, y7 + f * down6
+    m = 1
+    while m <= last:  # twice, if the ring wraps around
+        for slot in range(start, min(len(ring) - 1, start + last + 1 - m), 2):
+            if part == 2:  # which reads nothing new, so the next group can be on its way
+                for row in range(2):
+                    prefetch(taps, taps.size + (m + row) * GROUP)
+                    prefetch(ring, ring.size + (slot + row) * GROUP)
+            g0, g2, g4, g6 = _part(ring, slot, part), g0, g2, g4
+            down0, down2, down4, down6 = older - g0, down0, down2, down4
+            older = _part(ring, slot + 1, part)
+            up0, up2, up4, up6 = older - g0, up0, up2, up4
+            if m + 1 >= first:
+                f, next_f = _part(taps, m, part), _part(taps, m + 1, part)
+                both = f + next_f
+                s0, s2, s4, s6 = s0 + both * g0, s2 + both * g2, s4 + both * g4, s6 + both * g6
+                y0, y2 = y0 + next_f * up0, y2 + next_f * up2
+                y4, y6 = y4 + next_f * up4, y6 + next_f * up6
+                y1, y3, y5, y7 = y1 + f * down0, y3 + f * down2, y5 + f * down4, y7 + f * down6
+            m += 2
+        start = 0
     return s0 + y0, s0 + y1, s2 + y2, s2 + y3, s4 + y4, s4 + y5, s6 + y6, s6 + y7
 
 

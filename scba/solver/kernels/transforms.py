@@ -94,16 +94,16 @@ def _tile(
     s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = s30 = s31 = s32 = pairs(0, 0)
     for j in range(terms[0], terms[1], terms[2]):
         in_a, in_b = j * a.shape[1] + row, j * b.shape[1] + column
-        a0, a1 = spread(a, in_a), spread(a, in_a + 1)
-        a2, a3 = spread(a, in_a + 2), spread(a, in_a + 3)
-        v = load(b, in_b)
-        s00, s10, s20, s30 = s00 + a0 * v, s10 + a1 * v, s20 + a2 * v, s30 + a3 * v
-        if vectors > 1:
-            v = load(b, in_b + LANES)
-            s01, s11, s21, s31 = s01 + a0 * v, s11 + a1 * v, s21 + a2 * v, s31 + a3 * v
-        if vectors > 2:
-            v = load(b, in_b + 2 * LANES)
-            s02, s12, s22, s32 = s02 + a0 * v, s12 + a1 * v, s22 + a2 * v, s32 + a3 * v
+        # The compiler drops what is not stored. In this order, sixteen registers hold it all.
+        v0, v1, v2 = load(b, in_b), load(b, in_b + LANES), load(b, in_b + 2 * LANES)
+        x = spread(a, in_a)
+        s00, s01, s02 = s00 + x * v0, s01 + x * v1, s02 + x * v2
+        x = spread(a, in_a + 1)
+        s10, s11, s12 = s10 + x * v0, s11 + x * v1, s12 + x * v2
+        x = spread(a, in_a + 2)
+        s20, s21, s22 = s20 + x * v0, s21 + x * v1, s22 + x * v2
+        x = spread(a, in_a + 3)
+        s30, s31, s32 = s30 + x * v0, s31 + x * v1, s32 + x * v2
     at, down = to[0] * out.shape[1] + column, to[1] * out.shape[1]
     for sums in ((s00, s01, s02), (s10, s11, s12), (s20, s21, s22), (s30, s31, s32)):
         store(out, at, sums[0])
