@@ -1,6 +1,6 @@
 # `make install MPI=` leaves out the bundled MPICH, for a machine that has its own MPI.
-PYTHON ?= python3
-TORCH ?= torch==2.13.0
+PYTHON ?= python$(shell cat .python-version)
+TORCH ?= torch
 MPI ?= mpich
 RANKS ?= 2
 DEMO ?= runs/demo

@@ -28,7 +28,7 @@ def _literal(text: str) -> Any:
     """Read a number, a list, true, false or none; anything else is text."""
     try:
         return ast.literal_eval(text.capitalize() if text.isalpha() else text)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+    except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
         return text
 
 

@@ -107,7 +107,7 @@ class Box:
 def _range(name: str, ends: Any) -> Range:
     try:
         low, high = map(float, ends)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"the range of {name} must be two numbers; got {ends!r}") from None
     if not 0 <= high - low < math.inf:
         raise InputError(

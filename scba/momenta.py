@@ -96,7 +96,7 @@ def _parse(text: str) -> list[tuple[float, float]]:
     words = iter(re.findall(r"[^\s,;()]+", text.upper().replace("Γ", "G").replace("GAMMA", "G")))
     try:
         return [NAMED.get(word) or (float(word), float(next(words))) for word in words]
-    except (ValueError, StopIteration):
+    except ValueError, StopIteration:
         raise InputError(
             f"cannot read {text!r} as momenta; use the names {', '.join(NAMED)}, or pairs of "
             "numbers in units of π, with commas between them: G,(0.5,0.25),X"

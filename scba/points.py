@@ -28,7 +28,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Any) -> "Points":
+    def __getitem__(self, rows: Any) -> Points:
         return Points(np.atleast_2d(self.values[rows]), self.names, self.fixed)
 
     @property

@@ -81,7 +81,7 @@ class Settings:
         """The hole energies of the result."""
         return np.linspace(self.omega_min, self.omega_max, self.n_omega)
 
-    def updated(self, **changes: Any) -> "Settings":
+    def updated(self, **changes: Any) -> Settings:
         """Return these settings with the given fields changed; ``None`` changes nothing.
 
         A q mesh or a final η that is not given follows its partner: the q mesh stays equal to

@@ -83,7 +83,7 @@ class Dataset:
         settings: Settings | None = None,
         k: tuple[float, float] | None = None,
         qp_energy: ArrayLike | None = None,
-    ) -> "Dataset":
+    ) -> Dataset:
         """Check the arrays. ``omega`` defaults to that of `settings`, or to the papers' window.
 
         `params` is a table with named columns, or rows. Without `names`, three columns are
@@ -107,7 +107,7 @@ class Dataset:
         return cls(x, y, _checked_axis(omega, y.shape[1]), box, extent, settings, k, energy, *space)
 
     @classmethod
-    def joined(cls, parts: Sequence["Dataset"]) -> "Dataset":
+    def joined(cls, parts: Sequence[Dataset]) -> Dataset:
         """Return the rows of all the `parts`, in the smallest box that holds theirs."""
         first = parts[0]
         changes: dict[str, Any] = {}
@@ -124,11 +124,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.params)
 
-    def __getitem__(self, rows: Array | slice) -> "Dataset":
+    def __getitem__(self, rows: Array | slice) -> Dataset:
         arrays = {name: getattr(self, name) for name in _BY_ROW}
         return replace(self, **{n: a[rows] for n, a in arrays.items() if a is not None})
 
-    def flat(self) -> "Dataset":
+    def flat(self) -> Dataset:
         """Return one row for each spectrum, with ``momenta`` (N, 2) if there are any."""
         if self.momenta is None or self.momenta.ndim == 2:
             return self
@@ -161,7 +161,7 @@ class Dataset:
         """The identity of the whole set of points."""
         return hashlib.sha256(np.unique(self.keys).tobytes()).hexdigest()[:16]
 
-    def split(self, seed: int = 0, train_fraction: float = 1.0) -> "Split":
+    def split(self, seed: int = 0, train_fraction: float = 1.0) -> Split:
         """Split 80/10/10 at random; keep ``train_fraction`` of the training and validation parts.
 
         The result depends on the set of points and not on their order. A repeated point counts
@@ -193,7 +193,7 @@ class Dataset:
             )
         return rows[shuffle(keys, seed)]
 
-    def require_like(self, other: "Dataset", what: str) -> None:
+    def require_like(self, other: Dataset, what: str) -> None:
         """Refuse spectra that cannot be learned together with these; `what` names the two."""
         aspects: dict[str, tuple[Any, Any]] = {
             "parameters": (self.names, other.names),

@@ -1,5 +1,6 @@
 """The examples of the README and the manual run as they are written, and print what they show."""
 
+import inspect
 import re
 import shutil
 import subprocess
@@ -71,6 +72,16 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("package", ["scba", "surrogate"])
+def test_every_export_shows_its_signature(package):
+    """Notebooks and scikit-learn ask for it, which evaluates the annotations."""
+    module = __import__(package)
+    exports = [getattr(module, name) for name in module.__all__]
+    members = [item for cls in exports if inspect.isclass(cls) for item in vars(cls).values()]
+    signatures = [inspect.signature(f) for f in exports + members if inspect.isfunction(f)]
+    assert len(signatures) > 20
 
 
 @pytest.mark.parametrize("package", ["scba", "surrogate"])

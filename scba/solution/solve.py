@@ -47,7 +47,7 @@ def solve(
     preset: str | None = None,
     window: tuple[float, float] | None = None,
     **keywords: Any,
-) -> "Solution":
+) -> Solution:
     """Solve the SCBA equations for one hole in the t-t′-t″-J model.
 
     Every energy, given or returned, is in `unit`.

@@ -54,7 +54,7 @@ class Band:
         """Where A has no peak that continues the band."""
         return np.isnan(self.energy)
 
-    def __getitem__(self, index: Any) -> "Band":
+    def __getitem__(self, index: Any) -> Band:
         return Band(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
@@ -197,7 +197,7 @@ class BandSolver:
             self._solves[eta] = SelfEnergy(self._hamiltonian, self._mesh, settings, top)
         return self._solves[eta]
 
-    def _meet_phonon(self, free: "BandSolver") -> None:
+    def _meet_phonon(self, free: BandSolver) -> None:
         """Choose between following the band of `free`, which lacks the phonon, and blurring.
 
         The lowest line of a Poisson ladder is the tallest until it has lost all but 1/e of its

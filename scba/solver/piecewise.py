@@ -33,7 +33,7 @@ class Piecewise:
         """Add a stretch, in place of those that start to serve at its energy or above."""
         self.stretches = [s for s in self.stretches if s.lowest < stretch.lowest] + [stretch]
 
-    def mapped(self, function: Callable[[Field], Field]) -> "Piecewise":
+    def mapped(self, function: Callable[[Field], Field]) -> Piecewise:
         """Return the functions that a linear map of the columns gives."""
         return Piecewise([replace(s, rows=function(s.rows)) for s in self.stretches])
 

@@ -55,7 +55,7 @@ class SelfEnergy:
         mesh: Mesh,
         settings: Settings,
         top: float,
-        main: "SelfEnergy | None" = None,
+        main: SelfEnergy | None = None,
     ) -> None:
         self.hamiltonian, self.mesh, self.settings, self._main = hamiltonian, mesh, settings, main
         self.bare = hamiltonian.dispersion(mesh.cos)

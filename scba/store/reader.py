@@ -205,7 +205,7 @@ def is_store(path: PathLike) -> bool:
     try:
         with open_hdf5(Path(path)) as file:
             return _attribute(file.attrs.get("format")) == STORE_FORMAT
-    except (InputError, FileNotFoundError):
+    except InputError, FileNotFoundError:
         return False
 
 
@@ -217,7 +217,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
     with ExitStack() as held:
         try:
             file = held.enter_context(read_hdf5(path))
-        except (FileNotFoundError, PermissionError):
+        except FileNotFoundError, PermissionError:
             raise
         except DAMAGE as error:
             cause = "is not an HDF5 file" if "signature" in str(error) else "is damaged"

@@ -114,7 +114,7 @@ def check_writable(path: PathLike) -> Path:
     path = Path(path)
     try:
         path.stat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         pass
     except OSError as error:  # such as a loop of links, or a name that is too long
         raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -11,13 +11,11 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from scba.errors import InputError
 
 from . import launcher
-
-T = TypeVar("T")
 
 _CHOICE = "MPI4PY_LIBMPI"  # the files and folders in which mpi4py looks for the library
 
@@ -49,14 +47,14 @@ class Job:
         """Wait for a message and return its content."""
         return _wait(self.poll)[1]
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         """Wait for all ranks, and return rank 0's `value` on each."""
         if not self._comm:
             return value
         _wait(self._comm.Ibarrier().Test)
         return self._comm.bcast(value)
 
-    def lead(self, task: Callable[[], T]) -> T | None:
+    def lead[T](self, task: Callable[[], T]) -> T | None:
         """Run `task` on rank 0 alone, and return its result there. A refusal is raised on all."""
         result = refusal = None
         with self.failing_together():
@@ -155,7 +153,7 @@ def _mismatch(mpi: Any, launch: launcher.Launch) -> InputError:
     )
 
 
-def _wait(ready: Callable[[], T | None]) -> T:
+def _wait[T](ready: Callable[[], T | None]) -> T:
     start = time.monotonic()
     while not (result := ready()):
         time.sleep(min(0.02, 1e-4 + (time.monotonic() - start) / 4))

@@ -25,7 +25,7 @@ class Block:
     """Consecutive rows and the non-empty lines above them, all as indices of lines."""
 
     above: list[int] = field(default_factory=list)
-    rows: "array[int]" = field(default_factory=lambda: array("q"))
+    rows: array[int] = field(default_factory=lambda: array("q"))
 
     def headers(self, lines: list[str], dialect: Dialect) -> list[Header]:
         return headers(self.above, self.rows[0], lines, dialect)

@@ -149,7 +149,7 @@ def read_tables(path: PathLike, *, curves: bool = True, one_column: bool = False
         raise InputError(f"{path} has no rows of numbers; expected two or more columns of them")
     # Each block answers for the lines above it, and the last one also for those below.
     ends = [block.rows[-1] + 1 for block in blocks[:-1]] + [len(lines)]
-    spans = map(range, [0, *ends], ends)
+    spans = map(range, [0, *ends[:-1]], ends, strict=True)
     return [_table(path, b, span, lines, dialect) for b, span in zip(blocks, spans, strict=True)]
 
 

@@ -19,7 +19,7 @@ class Table(NamedTuple):
         rows = [[cell.replace("|", r"\|") for cell in row] for row in self.rows]
         widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
-        lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+        lines = ["| " + " | ".join(map(str.ljust, row, widths, strict=True)) + " |" for row in rows]
         return "\n".join([self.title, "", *lines])
 
 

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from .curve import MIN_POINTS, Data
@@ -19,7 +20,7 @@ _DEVIATIONS = 8.0  # of independent signs; neighbouring ones are not, which leav
 _MOST_SIGNS = 2_000_000
 
 
-def distinct_peaks(k: Array, energy: Array, error: Array) -> Array:
+def distinct_peaks(k: Array, energy: Array, error: Array) -> NDArray[np.intp]:
     """Return the rows to keep, in order: of equal energies at equivalent momenta, the surest."""
     order = np.argsort(error, kind="stable")
     rows = np.column_stack([_folded(k), energy])[order]

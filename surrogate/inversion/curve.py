@@ -129,7 +129,7 @@ class Data:
         """The distance from the deep end of the data, over their span."""
         return 0.5 - self.sign * self.from_centre / self.span
 
-    def noted(self, note: str) -> "Data":
+    def noted(self, note: str) -> Data:
         return replace(self, description=f"{self.description}; {note}")
 
     def smoothed(self, points: float) -> Array:
@@ -140,7 +140,7 @@ class Data:
         bridged = ndimage.gaussian_filter(bridged, (0, points), mode="nearest")
         return bridged.reshape(self.intensity.shape)
 
-    def rows(self) -> list["Data"]:
+    def rows(self) -> list[Data]:
         """Return a cut as EDCs."""
         if self.line is None:
             return [self]
@@ -156,7 +156,7 @@ class Data:
         data = self.intensity * self.weight
         return basis, data - basis @ (basis.T @ data)
 
-    def binned(self, most: int) -> "Data":
+    def binned(self, most: int) -> Data:
         """Return a curve with neighbours averaged, to at most `most` points."""
         if len(self.energy) <= most:
             return self
@@ -254,7 +254,7 @@ def numbers(values: Any, name: str) -> Array:
     try:
         if not np.iscomplexobj(values):
             return np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"{name} must be an array of real numbers")
 

@@ -31,17 +31,17 @@ class Minima:
     gradient: Array
     curvature: Array
 
-    def __getitem__(self, rows: Any) -> "Minima":
+    def __getitem__(self, rows: Any) -> Minima:
         return Minima(*(array[rows] for array in vars(self).values()))
 
-    def __setitem__(self, rows: Any, other: "Minima") -> None:
+    def __setitem__(self, rows: Any, other: Minima) -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
             mine[rows] = theirs
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def sorted(self) -> "Minima":
+    def sorted(self) -> Minima:
         return self[np.argsort(self.chi2)]
 
 

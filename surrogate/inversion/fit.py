@@ -134,7 +134,7 @@ def _report(
     if not (polished or faults):
         faults = ["the search found no spectrum that resembles the data"]
     reduced_chi2 = float(minima.chi2[0]) / freedom
-    scale = max(reduced_chi2, 1) * max(map(redundancy, curves, fits))
+    scale = max(reduced_chi2, 1) * max(map(redundancy, curves, fits, strict=True))
     faults = faults or phonon_faults(forward, solver, x, scale)
     errors = source_error(forward, solver.cross_check(), x) if polished else [0 * y for y in fits]
     whole = with_priors(forward.measure(minima.x, amplitudes=True), limits)

@@ -70,14 +70,14 @@ class Forward:
         self.points = sum(int(curve.used.sum()) for curve in curves)
         self._layout, self._broadener = limits.layout, Broadener(source, rungs)
 
-    def on(self, curves: Sequence[Data]) -> "Forward":
+    def on(self, curves: Sequence[Data]) -> Forward:
         """Return the same model of other data."""
         return Forward(self.source, curves, self.limits, self.rungs)
 
-    def using(self, source: Source) -> "Forward":
+    def using(self, source: Source) -> Forward:
         return Forward(source, self.curves, self.limits, self.rungs)
 
-    def shifted(self, changes: list[Array]) -> "Forward":
+    def shifted(self, changes: list[Array]) -> Forward:
         pairs = zip(self.curves, changes, strict=True)
         return self.on([replace(c, intensity=c.intensity + change) for c, change in pairs])
 

@@ -53,7 +53,7 @@ class Limits:
     absolute: Array
     priors: tuple[Prior, ...] = ()
 
-    def inside(self, box: Array) -> "Limits":
+    def inside(self, box: Array) -> Limits:
         """Return these limits with (t′, t″, J)/t kept in `box`. They may be `empty`."""
         direct = self.direct.copy()
         direct[0, RATIOS] = np.maximum(direct[0, RATIOS], box[0])
@@ -112,7 +112,7 @@ class Limits:
             slope /= deviation
         return residuals, slopes
 
-    def likely(self, deviations: float = 3.0) -> "Limits":
+    def likely(self, deviations: float = 3.0) -> Limits:
         """Return these limits narrowed to what the priors make likely, for starting a search."""
         result = self
         for place, in_unit, mean, deviation, on_root in self.priors:
@@ -124,7 +124,7 @@ class Limits:
                 result = narrowed.inside(POLISH_BOX)
         return result
 
-    def narrowed(self, places: list[int], in_unit: bool, wanted: Array) -> "Limits":
+    def narrowed(self, places: list[int], in_unit: bool, wanted: Array) -> Limits:
         """Return these limits with some entries kept in the range `wanted` too."""
         result = replace(self, direct=self.direct.copy(), absolute=self.absolute.copy())
         table = result.absolute if in_unit else result.direct
@@ -211,7 +211,7 @@ def _allowed(name: str, layout: Layout, span: float) -> str:
 def _pair(name: str, values: Any) -> tuple[float, float]:
     try:
         first, second = map(float, values)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"{name} needs a number to fix it, or two for a bound or a prior; got {values!r}"
         ) from None

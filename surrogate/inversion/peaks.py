@@ -54,10 +54,10 @@ class Ridge:
     def __post_init__(self) -> None:
         self.points, self._broadener = len(self.k), Broadener(self.source)
 
-    def using(self, source: Source) -> "Ridge":
+    def using(self, source: Source) -> Ridge:
         return replace(self, source=source)
 
-    def shifted(self, changes: list[Array]) -> "Ridge":
+    def shifted(self, changes: list[Array]) -> Ridge:
         return replace(self, energy=self.energy + changes[0])
 
     def fits(self, x: Array) -> list[Array]:

@@ -81,7 +81,7 @@ class Solver:
     threads: int = 1
 
     @classmethod
-    def of(cls, limits: Limits, particle: str | None, axis: str, threads: int | None) -> "Solver":
+    def of(cls, limits: Limits, particle: str | None, axis: str, threads: int | None) -> Solver:
         """Check the user's choices, and fill in the defaults."""
         particle = particle or ("holon" if axis == "hole" else "electron")
         if particle not in PARTICLES:

@@ -52,7 +52,7 @@ class Info:
     fine_keys: bool = False
 
     @classmethod
-    def describing(cls, train: Dataset, validation: Dataset, seed: int) -> "Info":
+    def describing(cls, train: Dataset, validation: Dataset, seed: int) -> Info:
         """Return what is known before training."""
         shared = ("omega", "box", "extent", "settings", "k", "names", "fixed", "fine_keys")
         return cls(

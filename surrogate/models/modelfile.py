@@ -95,7 +95,7 @@ def is_model(path: str | PathLike[str]) -> bool:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return _HEADER_KEY in (file.metadata() or {})
-    except (safetensors.SafetensorError, OSError):
+    except safetensors.SafetensorError, OSError:
         return False
 
 

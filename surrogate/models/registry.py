@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from . import modelfile
 from .base import Model
 from .catalogue import BUILT_IN, REGISTERED, SHIPPED, model_class
 
-M = TypeVar("M", bound=type[Model])
 
-
-def register(cls: M) -> M:
+def register[M: type[Model]](cls: M) -> M:
     """Let `create`, `fit` and `load` find a subclass of `Model` by its ``name``. A decorator."""
     if not (isinstance(cls, type) and issubclass(cls, Model)):
         raise InputError(f"only a subclass of surrogate.Model can be registered; got {cls!r}")
@@ -49,7 +47,7 @@ def load(model: str | PathLike[str] = "paper") -> Any:
         restored = cls.restore(contents)
         if contents.version == 1 and model not in SHIPPED:
             _try_out(restored)
-    except (ImportError, MemoryError):
+    except ImportError, MemoryError:
         raise
     except Exception as error:  # what an array of the wrong shape raises is up to each model
         cause = f"it does not hold a {contents.model} model ({type(error).__name__}: {error})"

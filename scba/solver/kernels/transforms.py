@@ -49,7 +49,7 @@ class Transform(NamedTuple):
     mirrors: tuple[int, int]  # for X and Y: SOURCE or TARGET, for the side with the sites; or 0
 
     @classmethod
-    def blank(cls, rows: int, triangular: bool, mirrors: tuple[int, int]) -> "Transform":
+    def blank(cls, rows: int, triangular: bool, mirrors: tuple[int, int]) -> Transform:
         """Return a transform of zeros, for matrices of up to `rows` rows and columns."""
         a, b, c, d = np.zeros((4, 2, rows), np.int64)
         waves = np.zeros((2, 2, rows, rows + TILE_ROWS), np.float32)

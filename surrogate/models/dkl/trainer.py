@@ -39,7 +39,7 @@ class Schedule(NamedTuple):
     mixture_frozen: bool
 
     @classmethod
-    def at(cls, config: Config, progress: float, epochs: int) -> "Schedule":
+    def at(cls, config: Config, progress: float, epochs: int) -> Schedule:
         """Return the values at a `progress` from 0 to 1 through this many `epochs`."""
         now = progress * epochs
         annealed = _ramp(now, 0, config.noise_anneal)

@@ -50,7 +50,7 @@ class Poles(ModelWithErrorBars):
         def __post_init__(self) -> None:
             require_positive(self)
 
-        def sized_for(self, n_spectra: int) -> "Poles.Options":
+        def sized_for(self, n_spectra: int) -> Poles.Options:
             """Return these options with every None replaced."""
             # Power laws through settings that were tuned at 1,061 and at 10,612 spectra.
             size = min(n_spectra / 1061, 100)

@@ -77,5 +77,5 @@ def _coarse(size: Array) -> Array:
     return _STEP ** np.round(np.log(size) / np.log(_STEP))
 
 
-def _origin(centre: Array, span: Array) -> Array:
+def _origin(centre: Array | float, span: Array) -> Array:
     return _FAR * span * np.round(centre / (_FAR * span))

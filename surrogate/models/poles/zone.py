@@ -36,7 +36,7 @@ class ZonePoles(Poles):
 
     @dataclass(frozen=True)
     class Options(Poles.Options):
-        def sized_for(self, n_spectra: int) -> "Poles.Options":
+        def sized_for(self, n_spectra: int) -> Poles.Options:
             """Return these options with every None replaced."""
             size = min(n_spectra / 157_248, 4)  # tuned on a sweep of 4,096 points
             width = self.width or 16 * round(10 * size**0.15)
