@@ -4,7 +4,7 @@
 
 The stores, the models, their scores and the reports all stay in FOLDER, so the same command carries
 on from where it was stopped. A model is fitted again only if its options changed, or it is deleted.
-The paper's recipe takes as long as all the rest, so it runs beside them, on a core of its own.
+The paper's recipe takes about as long as all the other fits, so it runs beside them.
 """
 
 import json
@@ -190,12 +190,12 @@ def main(folder: Path, only: tuple[str, ...], device: str, ranks: int) -> None:
     pick_device(device)
     folder.mkdir(parents=True, exist_ok=True)
     start, todo = time.monotonic(), [name for name in only or CASES if not is_done(name, folder)]
+    for store in dict.fromkeys(CASES[name].store for name in todo):
+        generate(folder / store, ranks)
     if beside := LONGEST in todo and len(set(todo)) > 1 and core_count() > 1:
-        generate(folder / CASES[LONGEST].store, ranks)
-        todo, ranks = [name for name in todo if name != LONGEST], ranks - 1
+        todo = [name for name in todo if name != LONGEST]
     with alongside(LONGEST, folder, device) if beside else nullcontext():
         for name in todo:
-            generate(folder / CASES[name].store, ranks)
             scores = measure(name, folder, device)
             with atomic_output(folder / f"{name}.json", kind=SCORES) as temporary:
                 temporary.write_text(json.dumps(scores, indent=2) + "\n")
