@@ -134,8 +134,8 @@ def many_ranks(path: Path) -> Rows:
     results = []
     for ranks in (1, 16):
         sweep(path, ranks, "--sample 200 --k 0.5,0.5")
-        spectra = scba.open_store(path).read()
-        results.append([array.tobytes() for array in vars(spectra).values()])
+        fields = vars(scba.open_store(path).read()).values()
+        results.append([field.tobytes() for field in fields if isinstance(field, np.ndarray)])
     yield (
         "200 `paper` spectra, 16 ranks against 1",
         "identical" if results[0] == results[1] else "DIFFERENT",
